@@ -1,0 +1,3 @@
+from cvdist.cli import main
+
+main()

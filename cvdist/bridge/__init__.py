@@ -1,0 +1,1 @@
+"""The only code that knows scikit-learn's private functions and keywords."""

@@ -1,0 +1,49 @@
+"""What the engine asks of a cluster. The base class is one that someone else runs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+
+class Cluster:
+    scratch: Path | None = None  # a private folder that workers can read, where they share this machine
+
+    def __init__(self, client: Any) -> None:
+        self.client = client
+
+    def awaiting(self) -> str:
+        return f"a worker to join the scheduler at {self.client.scheduler.address}"
+
+    def is_complete(self, workers: int) -> bool:
+        """False while more workers are expected at any moment."""
+        return True
+
+    def reaches_directly(self, worker: str) -> bool:
+        """Whether data can skip the scheduler. Firewalls often hide other people's workers."""
+        return urlsplit(worker).hostname == urlsplit(self.client.scheduler.address).hostname == "127.0.0.1"
+
+    def saw(self, worker_names: list[str]) -> None:
+        """The workers that are connected now."""
+
+    def maintain(self) -> None:
+        """Replace what has died. Called several times a second during a search."""
+
+    def abandon_running_fits(self) -> None:
+        """Free the cores of fits that nobody waits for any more, where the workers are ours to end."""
+
+    def close(self, resumable: bool = False) -> None:
+        self.client.close()
+
+
+def active_cluster() -> Cluster | None:
+    """The cluster of the caller's own `distributed.Client`, if there is one."""
+    if "distributed" not in sys.modules:
+        return None
+    from distributed import default_client
+
+    try:
+        client = default_client()
+    except ValueError:
+        return None
+    return Cluster(client) if client.status == "running" and not client.asynchronous else None

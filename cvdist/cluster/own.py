@@ -1,0 +1,111 @@
+"""A cluster whose scheduler runs in this process, behind this run's own TLS credentials."""
+
+import json
+import logging
+import socket
+import sys
+import tempfile
+import threading
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from cvdist.cluster import credentials as tls
+from cvdist.cluster.base import Cluster
+from cvdist.errors import InputError, import_extra
+
+_SCHEDULER_SETTINGS = {
+    "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for hours; TCP notices dead peers
+    "distributed.scheduler.idle-timeout": None,
+    "distributed.scheduler.no-workers-timeout": None,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
+}
+# Lost workers are routine here, and the engine says what they meant.
+_NOISY_LOGGERS = ("scheduler", "core", "batched", "comm.tcp", "client", "gc", "http.proxy", "deploy.ssh")
+
+
+class OwnCluster(Cluster):
+    def __init__(
+        self, host: str, dashboard: bool, port: int = 0, credentials: tls.Credentials | None = None, work: Any = None
+    ) -> None:
+        import dask
+        from distributed import Client, Scheduler
+        from distributed.utils import LoopRunner
+
+        self.credentials = credentials or tls.create()
+        security = tls.security_from(self.credentials)
+        settings = dict(_SCHEDULER_SETTINGS)
+        if dashboard:
+            import_extra("bokeh", "dashboard")
+        else:
+            settings["distributed.scheduler.http.routes"] = []
+
+        async def start_scheduler() -> Any:
+            scheduler = await Scheduler(
+                host=host, port=port, protocol="tls", security=security, dashboard=dashboard,
+                dashboard_address="127.0.0.1:0",
+            )  # fmt: skip
+            if not dashboard:
+                scheduler.http_server.stop()
+            return scheduler
+
+        with ExitStack() as stack:
+            for name in _NOISY_LOGGERS:
+                logger = logging.getLogger(f"distributed.{name}")
+                logger.addFilter(self._is_someone_elses)
+                stack.callback(logger.removeFilter, self._is_someone_elses)
+            work = work or stack.enter_context(tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True))
+            self._runner = LoopRunner()
+            self._runner.start()
+            stack.callback(self._runner.stop)
+            self._thread = self._runner.run_sync(_thread_id)
+            with dask.config.set({**settings, "temporary-directory": str(work)}):
+                self.scheduler = self._runner.run_sync(start_scheduler)
+            stack.callback(self._runner.run_sync, self.scheduler.close, callback_timeout=2)
+            self.address = self.scheduler.address
+            client = Client(
+                self.address, security=security, loop=self._runner.loop, set_as_default=False, direct_to_workers=True
+            )
+            stack.callback(client.close, timeout=1)
+            super().__init__(client)
+            self._parts = stack.pop_all()
+        if dashboard:
+            link = f"http://127.0.0.1:{self.scheduler.http_server.port}/status"
+            print(f"Dask dashboard: {link}", file=sys.stderr, flush=True)
+
+    def _is_someone_elses(self, record: logging.LogRecord) -> bool:
+        return record.thread != getattr(self, "_thread", None)
+
+    def invitation(self) -> str:
+        """What a node reads from its standard input, so that no key touches a disk or a command line."""
+        return json.dumps({"address": self.address, "credentials": self.credentials}) + "\n"
+
+    def reaches_directly(self, worker: str) -> bool:
+        return True
+
+    def close(self, resumable: bool = False) -> None:
+        with suppress(Exception):
+            self._parts.close()
+
+
+async def _thread_id() -> int:
+    return threading.get_ident()
+
+
+def reachable_host(host: str | None, interface: str | None) -> str:
+    """The address at which workers on other machines find the driver."""
+    from distributed.utils import get_ip_interface
+
+    try:
+        return get_ip_interface(interface) if interface else socket.gethostbyname(host or socket.gethostname())
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot tell where workers should reach this machine: {error}. Set host or interface in [cluster]."
+        ) from error
+
+
+def node_arguments(name: str, processes: int, memory: int | None) -> list[str]:
+    return ["--name", name, "--processes", str(processes), *(["--memory", str(memory)] if memory else [])]

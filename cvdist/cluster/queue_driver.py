@@ -1,0 +1,52 @@
+"""The batch script that runs the driver itself, and goes back into the queue when its time is up."""
+
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+from cvdist.cluster.queues import DEFAULT_MEMORY, LOGS, queue_job
+from cvdist.cluster.spec import ClusterSpec
+from cvdist.errors import InputError, RunError
+from cvdist.files import write_text
+from cvdist.signals import RESUMABLE
+
+SCRIPT = "driver.sh"
+_SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
+
+
+def driver_script(spec: ClusterSpec, command: list[str], folder: Path) -> str:
+    seconds = spec.driver_walltime or spec.walltime
+    margin = max(10, min(120, seconds // 4))
+    if spec.kind == "slurm":
+        directives = ["--requeue", f"--signal=B:USR1@{margin}"]
+        alarm, again = "", 'scontrol requeue "$SLURM_JOB_ID"'
+    else:
+        directives = []
+        alarm = f"(sleep {seconds - margin} && kill -USR1 $$) &\n"
+        again = f"{_SUBMIT[spec.kind]} < {shlex.quote(str(folder / LOGS / SCRIPT))}"
+    body = f"""
+{alarm}{shlex.join(command)} &
+driver=$!
+trap 'out_of_time=1; kill -TERM $driver' USR1
+trap 'kill -TERM $driver' TERM
+# A trapped signal ends `wait` early, so wait again until the driver has saved and gone.
+while wait $driver; status=$?; kill -0 $driver 2>/dev/null; do :; done
+if [ -n "${{out_of_time:-}}" ] && {{ [ $status = {RESUMABLE} ] || [ $status -gt 128 ]; }}; then
+    {again}
+fi
+exit $status"""
+    resources = 1, spec.driver_memory or spec.memory or DEFAULT_MEMORY, seconds
+    return queue_job(spec, "driver", body, folder / LOGS / "driver.log", resources, directives).job_script() + "\n"
+
+
+def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
+    program = _SUBMIT[spec.kind]
+    if not shutil.which(program):
+        raise InputError(f"{program} is not on the PATH. Submit from a login node, or use --dry-run to see the script.")
+    (folder / LOGS).mkdir(parents=True, exist_ok=True)
+    write_text(folder / LOGS / SCRIPT, script)
+    answer = subprocess.run([program], input=script, capture_output=True, text=True)
+    if answer.returncode:
+        raise RunError(f"{program} refused the job: {answer.stderr.strip()}")
+    return f"{answer.stdout.strip()}\nThe driver's log will be {folder / LOGS / 'driver.log'}"

@@ -1,0 +1,89 @@
+"""The job file's [cluster] table."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from cvdist import settings
+
+QUEUE_KINDS = ("slurm", "pbs", "sge", "lsf")
+_QUEUE_KEYS = {
+    "processes", "walltime", "driver_walltime", "driver_memory", "queue", "account", "name", "directives", "setup",
+    "python", "host", "interface",
+}  # fmt: skip
+_KEYS = {
+    "local": set(),
+    "existing": {"scheduler", "tls_ca", "tls_cert", "tls_key"},
+    "ssh": {"hosts", "python", "host", "interface", "username", "port", "key", "known_hosts"},
+    "kubernetes": {"image", "name", "namespace", "volume", "driver_memory", "python"},
+    **dict.fromkeys(QUEUE_KINDS, _QUEUE_KEYS),
+}
+
+
+def _one_line(text: str) -> str:
+    if not text or not text.isprintable():
+        raise ValueError("must be one line of text")
+    return text
+
+
+def _walltime(value: Any) -> Any:
+    """Read "02:30:00", "1-00:00:00" or "2.5h" as seconds."""
+    if isinstance(value, str) and (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
+        return sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1)))
+    return round(settings.seconds(value, 'A walltime, such as "02:00:00" or "2h",'))
+
+
+Line = Annotated[str, AfterValidator(_one_line)]
+Seconds = Annotated[float, BeforeValidator(lambda value: settings.seconds(value))]
+Bytes = Annotated[int, BeforeValidator(lambda value: settings.size(value))]
+Walltime = Annotated[int, BeforeValidator(_walltime)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+class ClusterSpec(Section):
+    kind: Literal["local", "existing", "slurm", "pbs", "sge", "lsf", "ssh", "kubernetes"] = "local"
+    workers: int | None = Field(None, ge=1, le=10_000)
+    memory: Bytes | None = None
+    worker_timeout: Seconds | None = None
+    scheduler: Line | None = None
+    tls_ca: Line | None = None
+    tls_cert: Line | None = None
+    tls_key: Line | None = None
+    processes: int = Field(1, ge=1, le=1024)
+    walltime: Walltime = 3600
+    driver_walltime: Walltime | None = None
+    driver_memory: Bytes | None = None
+    queue: Line | None = None
+    account: Line | None = None
+    name: Line = "cvdist"
+    directives: list[Line] = []
+    setup: list[str] = []
+    python: Line | None = None
+    host: Line | None = None
+    interface: Line | None = None
+    hosts: list[Line] = []
+    username: Line | None = None
+    port: int | None = Field(None, ge=1, le=65535)
+    key: Line | None = None
+    known_hosts: Line | None = None
+    image: Line | None = None
+    namespace: Line | None = None
+    volume: Line | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _scheduler_implies_existing(cls, table: Any) -> Any:
+        return {"kind": "existing", **table} if isinstance(table, dict) and "scheduler" in table else table
+
+    @model_validator(mode="after")
+    def _has_the_keys_of_its_kind(self) -> Self:
+        if foreign := self.model_fields_set - _KEYS[self.kind] - {"kind", "workers", "memory", "worker_timeout"}:
+            raise ValueError(f"kind = {self.kind!r} does not use {', '.join(sorted(foreign))}; remove it or set kind")
+        needed = {"existing": "scheduler", "ssh": "hosts", "kubernetes": "image"}.get(self.kind)
+        if needed and not getattr(self, needed):
+            raise ValueError(f"kind = {self.kind!r} needs the key {needed!r}")
+        return self

@@ -1,0 +1,64 @@
+"""Workers on a list of hosts.
+
+This is a launcher of the kind that distributed's SSH cluster is made of. Its stock worker launcher can pass TLS
+keys only on the remote command line, where other users can read them, so ours sends them on standard input.
+"""
+
+import shlex
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from distributed.deploy.ssh import Process
+
+from cvdist.cluster.fleet import Fleet
+from cvdist.cluster.own import node_arguments, reachable_host
+from cvdist.cluster.spec import ClusterSpec
+from cvdist.errors import import_extra
+
+
+class _Host(Process):
+    def __init__(self, host: str, options: dict[str, Any], command: list[str], invitation: str) -> None:
+        super().__init__()
+        self.host, self.options, self.command, self.invitation = host, options, command, invitation
+
+    async def start(self) -> None:
+        self.connection = await import_extra("asyncssh", "ssh").connect(self.host, **self.options)
+        self.proc = await self.connection.create_process(shlex.join(self.command), stdout="/dev/null")
+        self.proc.stdin.write(self.invitation)
+        await super().start()
+
+    async def has_ended(self) -> str | None:
+        if self.proc.returncode is None:
+            return None
+        return f"{self.host} said: {(await self.proc.stderr.read()).strip()[-500:]}"
+
+    async def close(self) -> None:
+        if self.connection:
+            self.connection.close()  # the node ends when its standard input does
+
+
+class SSHCluster(Fleet):
+    def __init__(self, spec: ClusterSpec, base: Path, dashboard: bool) -> None:
+        import_extra("asyncssh", "ssh")
+        super().__init__(reachable_host(spec.host, spec.interface), dashboard)
+        self._hosts = spec.hosts
+        options = {
+            "username": spec.username,
+            "port": spec.port,
+            "client_keys": spec.key and [str(base / Path(spec.key).expanduser())],
+            "known_hosts": spec.known_hosts and str(base / Path(spec.known_hosts).expanduser()),
+            "connect_timeout": 30,
+        }
+        options = {name: value for name, value in options.items() if value}
+        workers, launchers = spec.workers or len(spec.hosts), {}
+        for number, host in enumerate(spec.hosts[:workers]):
+            name, share = f"host-{number}", len(range(number, workers, len(spec.hosts)))
+            command = [spec.python or sys.executable, "-P", "-m", "cvdist.cluster.node"]
+            command += node_arguments(name, share, spec.memory)
+            launchers[name] = partial(_Host, host, options, command, self.invitation())
+        self.launch(launchers)  # type: ignore[arg-type]
+
+    def awaiting(self) -> str:
+        return f"workers on {', '.join(self._hosts)} to connect to {self.address}"

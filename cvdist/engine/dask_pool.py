@@ -1,0 +1,278 @@
+"""Running batches on a Dask cluster.
+
+Every task is pinned to its worker. So Dask never retries a task that killed one, and the driver decides what
+a loss means. All waiting happens on the client's event loop: a worker that hangs delays no other.
+"""
+
+import asyncio
+import pickle
+import queue
+import sys
+import time
+import uuid
+import warnings
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from distributed import KilledWorker
+from sklearn import get_config
+
+from cvdist.cluster.base import Cluster
+from cvdist.engine import environment
+from cvdist.engine.pool import Event, Slot
+from cvdist.errors import InputError, RunError
+from cvdist.pairs import Batch, Reply, Study
+from cvdist.usercode import Sources
+from cvdist.worker import notices, parcel
+from cvdist.worker.bench import Context
+from cvdist.worker.desk import Desk, Supplies
+
+POLL_SECONDS = 0.2
+INLINE_BYTES = 200_000  # smaller parcels ride inside a task
+STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
+ALL_PAUSED_SECONDS = 30
+FIRST_WAITING_MESSAGE_SECONDS = 5
+
+
+def _by_value() -> Callable[..., Any]:
+    def cvdist_task(name: str, *arguments: Any) -> Any:  # local, so that the scheduler needs no cvdist
+        from importlib import import_module
+
+        return getattr(import_module("cvdist.worker.tasks"), name)(*arguments)
+
+    return cvdist_task
+
+
+@dataclass
+class _Link:
+    """Our dealings with one worker."""
+
+    threads: int
+    bench: Any = None
+    parcels_sent: int = 0
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    running: set[asyncio.Task[None]] = field(default_factory=set)
+    usable_at: float = 0.0  # when it was last seen able to work
+    paused: bool = False
+
+
+class DaskPool:
+    def __init__(self, cluster: Cluster, study: Study, sources: Sources, worker_timeout: float) -> None:
+        self._cluster, self._client, self._worker_timeout = cluster, cluster.client, worker_timeout
+        self._name, self._count, self._task = uuid.uuid4().hex[:12], 0, _by_value()
+        here = {"path": list(sys.path), "directory": str(Path.cwd())} if cluster.scratch else {}
+        self._context = pickle.dumps(Context(sources, **here))  # type: ignore[arg-type]
+        self._parcels: list[parcel.Parcel] = []
+        self._needs = environment.Needs(sources)
+        self._links: dict[str, _Link] = {}
+        self._refused: set[str] = set()
+        self._slots: list[Slot] = []
+        self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
+        self._futures: dict[str, Any] = {}
+        self._watcher: Any = None
+        self._in_flight = 0
+        self._idle_since: float | None = None
+        self._add_parcel(Desk(study, get_config(), notices.pack_filters()))
+
+    def stock(self, supplies: Supplies) -> None:
+        self._add_parcel(supplies)
+        self._idle_since = None
+        if self._watcher is None:
+            if not self._cluster.scratch:
+                self._needs.learn(supplies.candidates.values())
+            self._client.sync(self._look_around, first=True)
+            self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._client.loop.asyncio_loop)
+
+    def _add_parcel(self, contents: Desk | Supplies) -> None:
+        try:
+            frames = parcel.pack(contents)
+        except Exception as error:
+            raise InputError(
+                f"The estimator, scorer or data cannot be sent to workers: {error}. "
+                "Remove the part that cannot be pickled, or run in this process with n_jobs=1."
+            ) from error
+        if self._cluster.scratch and sum(map(len, frames)) > INLINE_BYTES:
+            self._parcels.append(parcel.store(frames, self._cluster.scratch / self._key("parcel")))
+        else:
+            self._parcels.append(frames)
+
+    def _key(self, kind: str) -> str:
+        self._count += 1
+        return f"cvdist_{kind}-{self._name}{self._count:08x}"
+
+    def slots(self) -> list[Slot]:
+        return self._slots
+
+    def submit(self, slot: Slot, batch: Batch) -> None:
+        self._in_flight += 1
+        self._client.loop.add_callback(self._run, slot, batch)
+
+    def wait(self) -> list[Event]:
+        self._cluster.maintain()
+        arrived = []
+        with suppress(queue.Empty):
+            arrived.append(self._events.get(timeout=POLL_SECONDS))
+            while True:
+                arrived.append(self._events.get_nowait())
+        events = [each for each in arrived if isinstance(each, Event)]
+        self._in_flight -= len(events)
+        for failure in (each for each in arrived if isinstance(each, BaseException)):
+            if not events:
+                raise failure
+            self._events.put(failure)  # finished work is saved first
+        self._mind_the_wait(idle=not (self._slots or self._in_flight or events))
+        return events
+
+    def _mind_the_wait(self, idle: bool) -> None:
+        now = time.monotonic()
+        if not idle or self._idle_since is None:
+            self._idle_since, self._next_message = now, FIRST_WAITING_MESSAGE_SECONDS
+            return
+        waited, paused = now - self._idle_since, [name for name, link in list(self._links.items()) if link.paused]
+        if paused and waited > min(ALL_PAUSED_SECONDS, self._worker_timeout):
+            raise RunError(
+                f"Every worker is paused because its memory is nearly full ({', '.join(paused)}). A fit may be "
+                "leaking. Restart the workers or give them more memory, or set fit_timeout, which runs fits in "
+                "child processes."
+            )
+        if waited > self._worker_timeout:
+            raise RunError(
+                f"No worker came within {self._worker_timeout:g} s, while waiting for {self._cluster.awaiting()}. "
+                "Check that workers start and can reach the scheduler, or raise worker_timeout."
+            )
+        if waited > min(self._next_message, self._worker_timeout / 2 + self._next_message - 5):
+            print(f"Waiting for {self._cluster.awaiting()} ({waited:.0f} s so far)", file=sys.stderr, flush=True)
+            self._next_message += 60
+
+    def close(self) -> None:
+        if self._watcher is not None:
+            self._watcher.cancel()
+        with suppress(Exception):  # the scheduler may be gone
+            self._client.sync(self._let_go, callback_timeout=2)
+        for each in self._parcels:
+            if isinstance(each, tuple):
+                Path(each[0]).unlink(missing_ok=True)
+        if self._in_flight:
+            self._cluster.abandon_running_fits()
+
+    # Everything below runs on the client's event loop.
+
+    async def _let_go(self) -> None:
+        for address in list(self._links):
+            self._drop(address)
+        await asyncio.sleep(0)
+        if self._futures:
+            await self._client.cancel(list(self._futures.values()))
+        self._futures.clear()
+
+    async def _watch(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(POLL_SECONDS if self._links and self._cluster.is_complete(len(self._links)) else 0.02)
+                await self._look_around()
+        except Exception as error:
+            self._events.put(RunError(f"Lost the connection to the Dask scheduler ({error!r}). Run again to resume."))
+
+    async def _look_around(self, first: bool = False) -> None:
+        if self._client.status != "running":
+            raise ConnectionError(f"the client is {self._client.status}")
+        workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
+        now = time.monotonic()
+        for address in self._links.keys() - workers.keys():
+            self._drop(address)
+        arrivals = [address for address in workers if address not in self._links and address not in self._refused]
+        if first and arrivals and not self._cluster.scratch:
+            await self._needs.insist(self._client, arrivals)
+        for address in arrivals:
+            self._links[address] = _Link(workers[address]["nthreads"], usable_at=now)
+            if not first and not self._cluster.scratch:
+                self._refused.add(address)  # until vetted
+                self._client.loop.add_callback(self._vet, address)
+        for address, link in self._links.items():
+            link.paused = workers[address]["status"] != "running"
+            if not link.paused or workers[address]["metrics"].get("task_counts", {}).get("executing"):
+                link.usable_at = now
+            elif now - link.usable_at > STUCK_SECONDS:
+                for task in link.running:
+                    task.cancel()
+        self._cluster.saw([str(worker["name"]) for worker in workers.values()])
+        self._publish_slots()
+
+    async def _vet(self, address: str) -> None:
+        try:
+            await self._needs.insist(self._client, [address])
+        except InputError as problem:
+            if self._slots:
+                warnings.warn(f"A late worker is left out. {problem}", stacklevel=1)
+            else:
+                self._events.put(problem)
+        else:
+            self._refused.discard(address)
+            self._publish_slots()
+
+    def _publish_slots(self) -> None:
+        usable = [(name, link) for name, link in self._links.items() if not link.paused and name not in self._refused]
+        slots = [Slot(name, number, link.threads == 1) for name, link in usable for number in range(link.threads)]
+        if slots != self._slots:
+            self._slots = slots
+            self._events.put(None)
+
+    def _drop(self, address: str) -> None:
+        link = self._links.pop(address)
+        for task in link.running:
+            task.cancel()
+        if link.bench is not None:
+            self._futures.pop(link.bench.key).release()
+
+    def _submit(self, worker: str, name: str, *arguments: Any) -> Any:
+        key = self._key("pairs" if name == "run_batch" else "data")
+        future = self._client.submit(self._task, name, *arguments, key=key, workers=[worker], retries=0)
+        self._futures[key] = future
+        return future
+
+    async def _bench(self, worker: str, link: _Link) -> Any:
+        async with link.lock:
+            if link.bench is None:
+                link.bench, link.parcels_sent = self._submit(worker, "open_bench", self._context), 0
+            for each in self._parcels[link.parcels_sent :]:
+                if isinstance(each, tuple):
+                    name, arguments = "add_file", list(each)
+                elif sum(map(len, each)) <= INLINE_BYTES:
+                    name, arguments = "add_frames", list(map(bytes, each))
+                else:
+                    frames = {self._key("frame"): np.frombuffer(frame, np.uint8) for frame in each}
+                    direct = self._cluster.reaches_directly(worker)
+                    sent = await self._client.scatter(frames, workers=[worker], direct=direct)
+                    name, arguments = "add_frames", [sent[key] for key in frames]
+                previous, link.bench = link.bench, self._submit(worker, name, link.bench, *arguments)
+                del self._futures[previous.key]
+                link.parcels_sent += 1
+            return link.bench
+
+    async def _run(self, slot: Slot, batch: Batch) -> None:
+        link, task = self._links.get(slot.worker), asyncio.current_task()
+        if link is None or task is None:
+            self._events.put(Event(slot, batch, Reply()))
+            return
+        link.running.add(task)
+        future, reply = None, None
+        try:
+            future = self._submit(slot.worker, "run_batch", await self._bench(slot.worker, link), pickle.dumps(batch))
+            reply = pickle.loads(await future)
+        except (asyncio.CancelledError, CancelledError, KilledWorker, OSError):
+            if not link.paused and self._links.get(slot.worker) is link:  # start afresh, should it still be there
+                link.running.discard(task)
+                self._drop(slot.worker)
+                self._publish_slots()
+        except Exception as error:
+            reply = Reply(raised=error)
+        finally:
+            link.running.discard(task)
+            if future is not None:
+                self._futures.pop(future.key, future).release()
+            self._events.put(Event(slot, batch, reply))

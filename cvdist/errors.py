@@ -1,0 +1,37 @@
+"""The errors that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+from importlib import import_module
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Bad input, found before any fit. The command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """The run gave no result. The command exits with status 1."""
+
+
+def nearest(name: str, known: Iterable[object]) -> str:
+    """A sentence that offers the known name closest to a mistyped one."""
+    names = {str(each).casefold(): str(each) for each in known}
+    if close := difflib.get_close_matches(name.casefold(), names, n=1, cutoff=0.5):
+        return f"Did you mean {names[close[0]]!r}?"
+    return f"Choose from: {listing(list(names.values()), 12)}."
+
+
+def listing(items: list[str], most: int = 5, separator: str = ", ") -> str:
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return separator.join(items[:most]) + rest
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the package {module}, which is not installed. "
+            f'In a clone of cvdist, run: pip install ".[{extra}]"'
+        ) from error

@@ -1,0 +1,182 @@
+"""The vocabulary of the engine: a pair is one (candidate, fold), and an outcome is what became of it."""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+
+Status = Literal["ok", "error", "crashed", "timeout", "skipped"]
+Want = Literal["scores", "responses", "model"]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    estimator: Any
+    params: dict[str, Any] | None = None
+    name: str = ""
+    callback_keywords: dict[str, Any] | None = None  # such a candidate is neither shared nor journalled
+
+    def build(self) -> Any:
+        model = clone(self.estimator)
+        return model.set_params(**clone(self.params, safe=False)) if self.params else model
+
+    def preview(self) -> Any:
+        """The estimator, to look at but not to fit. Much cheaper than `build` for a flat grid."""
+        plain = getattr(type(self.estimator), "set_params", None) is BaseEstimator.set_params
+        if plain and self.params and all(name in vars(self.estimator) for name in self.params):
+            model = copy.copy(self.estimator)
+            vars(model).update(clone(self.params, safe=False))
+            return model
+        return self.build()
+
+    def __str__(self) -> str:
+        return self.name or describe(self.params or {}) or type(self.estimator).__name__
+
+
+def describe(params: dict[str, Any]) -> str:
+    texts = (f"{name}={value:.4g}" if isinstance(value, float) else f"{name}={value}" for name, value in params.items())
+    return ", ".join(" ".join(text.split()) for text in texts)
+
+
+class Fold:
+    """Training and scored rows. The training rows are not stored where they are simply all the others."""
+
+    def __init__(self, train: Any, test: Any) -> None:
+        self.test = test
+        self._rows = len(train) + len(test)
+        self._train = train
+        if _are_positions(train, self._rows) and _are_positions(test, self._rows):
+            self._train = None
+            if not np.array_equal(self.train, train):
+                self._train = train
+
+    @property
+    def train(self) -> Any:
+        if self._train is not None:
+            return self._train
+        others = np.ones(self._rows, dtype=bool)
+        others[self.test] = False
+        return np.flatnonzero(others)
+
+    @property
+    def test_to_train_ratio(self) -> float:
+        return len(self.test) / max(1, self._rows - len(self.test))
+
+    def fingerprint_parts(self) -> Any:
+        return self._rows, self._train, self.test
+
+
+def _are_positions(rows: Any, count: int) -> bool:
+    if not (isinstance(rows, np.ndarray) and rows.dtype.kind == "i" and rows.ndim == 1):
+        return False
+    return not rows.size or bool(rows.min() >= 0 and rows.max() < count)
+
+
+class Pair(NamedTuple):
+    candidate: Candidate
+    fold: Fold
+    want: Want = "scores"
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What all the pairs of a search have in common. It reaches each worker once."""
+
+    X: Any
+    y: Any
+    keywords: dict[str, Any]  # for `function`; only cvdist.bridge reads them
+    function: str = "_fit_and_score"
+    weights: Any = None  # for each model's last step, whatever that step is called
+    volunteer_responses: bool = False  # send predictions along with scores that are computed anyway
+
+    def fingerprint_parts(self) -> Any:
+        return self.X, self.y, sorted(self.keywords.items()), self.function, self.weights
+
+
+class Notice(NamedTuple):
+    """A warning raised by a fit."""
+
+    category: type[Warning]
+    message: str
+    filename: str
+    line: int
+    module: str
+
+
+@dataclass(slots=True)
+class Outcome:
+    status: Status
+    value: Any = None  # what scikit-learn's function returned, or the fitted model
+    error: str = ""
+    responses: dict[str, Any] | None = None  # predictions for the scored rows, by method
+    notices: tuple[Notice, ...] = ()
+    worker: str = ""
+    started: float = 0.0
+    seconds: float = 0.0  # all the time that this pair took
+    shared_seconds: float = 0.0  # the part of it spent on work that others reuse
+    reused_seconds: float = 0.0  # what the work that it reused had taken
+    reused: tuple[str, ...] = ()  # one label for each fit that it did not have to repeat
+    resumed: bool = False
+
+    def score(self, metric: str | None = None) -> float:
+        """The named test score, or the first; NaN unless the pair succeeded."""
+        if self.status != "ok" or not isinstance(self.value, dict):
+            return float("nan")
+        scores = self.value["test_scores"]
+        if isinstance(scores, dict):
+            scores = scores[metric] if metric in scores else next(iter(scores.values()), np.nan)
+        return float(scores)
+
+
+class Stage(NamedTuple):
+    """One step of a candidate, as the planner sees it."""
+
+    key: str  # equal for candidates that agree up to and including this step
+    family: str = ""  # equal for candidates that one shortcut serves together here
+    siblings: int = 0
+
+
+Route = tuple[Stage, ...]  # empty for a candidate that shares nothing
+
+
+class Item(NamedTuple):
+    """A pair as it travels: numbers for things that the worker already has."""
+
+    position: int
+    candidate: int
+    fold: int
+    want: Want
+
+
+@dataclass(eq=False)
+class Batch:
+    """The pairs of one Dask task."""
+
+    items: list[Item]
+    slot: int = 0
+    isolated: bool = False  # run in a child process, which may be killed
+    alone: bool = False  # share nothing, so that a fault can be pinned on the pair
+    timeout: float | None = None
+
+
+class Fault(NamedTuple):
+    """Why a child process ended at the first unfinished pair of its batch."""
+
+    status: Status
+    cause: str
+    certain: bool  # the pair would have met the same end by itself
+    in_shared_work: bool
+
+
+@dataclass
+class Reply:
+    """Outcomes for the first pairs of a batch. The others were not reached."""
+
+    outcomes: list[Outcome] = field(default_factory=list)
+    fault: Fault | None = None
+    raised: BaseException | None = None
+    traceback: dict[str, Any] | None = None

@@ -1,0 +1,57 @@
+"""`options(checkpoint=...)` around one call of a drop-in."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cvdist import settings
+from cvdist.signals import Terminated, exiting_on_sigterm
+
+if TYPE_CHECKING:
+    from cvdist.engine.journal import Journal
+
+_open: ContextVar["Journal | None"] = ContextVar("cvdist_journal", default=None)
+
+
+def open_journal() -> "Journal | None":
+    folder, journal = settings.current.get().checkpoint, _open.get()
+    return journal if folder is not None and journal and journal.folder == Path(folder) else None
+
+
+@contextmanager
+def checkpointed() -> Iterator[None]:
+    folder = settings.current.get().checkpoint
+    if folder is None or open_journal():  # a search inside a refit joins the outer search's journal
+        yield
+        return
+    from cvdist.engine.journal import Journal
+
+    with exiting_on_sigterm(), Journal(folder) as journal, _same_random_numbers_as_before(journal):
+        token = _open.set(journal)
+        try:
+            yield
+        except (KeyboardInterrupt, Terminated):
+            print(f"Stopped. Finished fits are saved in {folder}; make the same call to resume.", file=sys.stderr)
+            raise
+        finally:
+            _open.reset(token)
+
+
+@contextmanager
+def _same_random_numbers_as_before(journal: "Journal") -> Iterator[None]:
+    """Unseeded splitters and samplers draw from NumPy's global generator. Replaying it keeps their draws."""
+    now, first = np.random.get_state(), journal.note("random state")
+    if first is None:
+        journal.add_note("random state", now)
+        yield
+        return
+    np.random.set_state(tuple(first))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        np.random.set_state(now)

@@ -1,0 +1,59 @@
+"""scikit-learn's search classes, evaluated by cvdist's engine."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Mapping, Sized
+from typing import Any
+
+from sklearn import model_selection
+
+from cvdist import settings
+from cvdist.bridge.seam import BaseSearchCV, ScikitHalvingGrid, ScikitHalvingRandom, rebind
+from cvdist.search.checkpoint import checkpointed
+from cvdist.search.parallel import EngineParallel
+from cvdist.search.rounds import check_size
+
+_fit = rebind(BaseSearchCV.fit, Parallel=EngineParallel)
+
+
+class _OnEngine(BaseSearchCV):
+    """Listed last among a class's bases, so that it replaces only `BaseSearchCV.fit`."""
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
+        check_size(self._count_candidates(), self.cv if type(self.cv) is int else getattr(self.cv, "n_splits", 1) or 1)
+        options = settings.current.get()
+        with checkpointed():
+            if not (options.race or options.time_budget):
+                return _fit(self, X, y, **params)
+            with warnings.catch_warnings():  # skipped pairs are NaN by design
+                warnings.filterwarnings("ignore", "One or more of the (test|train) scores are non-finite")
+                return _fit(self, X, y, **params)
+
+    fit.__doc__ = BaseSearchCV.fit.__doc__
+
+    def _count_candidates(self) -> int:
+        """By arithmetic, and leaving it to scikit-learn to complain about a malformed grid."""
+        grid = getattr(self, "param_grid", [])
+        grids = [each for each in (grid if isinstance(grid, list) else [grid]) if isinstance(each, Mapping)]
+        return sum(math.prod(len(v) for v in each.values() if isinstance(v, Sized) and getattr(v, "ndim", 1)) for each in grids)
+
+
+class GridSearchCV(model_selection.GridSearchCV, _OnEngine):
+    _may_skip_candidates = True
+
+
+class RandomizedSearchCV(model_selection.RandomizedSearchCV, _OnEngine):
+    _may_skip_candidates = True
+
+
+class HalvingGridSearchCV(ScikitHalvingGrid, _OnEngine):
+    pass
+
+
+class HalvingRandomSearchCV(ScikitHalvingRandom, _OnEngine):
+    pass
+
+
+for _class in _OnEngine.__subclasses__():
+    _class.__doc__ = inspect.getdoc(_class.__bases__[0])

@@ -1,0 +1,29 @@
+"""scikit-learn's cross-validation functions, evaluated by cvdist's engine."""
+
+import functools
+from typing import Any
+
+from sklearn import model_selection
+
+from cvdist.bridge.seam import rebind
+from cvdist.search.checkpoint import checkpointed
+from cvdist.search.parallel import EngineParallel
+
+
+def _on_engine(original: Any, **names: Any) -> Any:
+    rebound = rebind(original, Parallel=EngineParallel, **names)
+
+    @functools.wraps(original)
+    def function(*arguments: Any, **keywords: Any) -> Any:
+        with checkpointed():
+            return rebound(*arguments, **keywords)
+
+    function.__module__ = __name__  # so that pickle finds this one
+    return function
+
+
+cross_validate = _on_engine(model_selection.cross_validate)
+cross_val_score = _on_engine(model_selection.cross_val_score, cross_validate=cross_validate)
+cross_val_predict = _on_engine(model_selection.cross_val_predict)
+learning_curve = _on_engine(model_selection.learning_curve)
+validation_curve = _on_engine(model_selection.validation_curve)

@@ -1,0 +1,38 @@
+"""Exact ways to fit several candidates for less than the sum of their costs. One file each."""
+
+from typing import Any
+
+from cvdist.shortcuts.base import Shortcut
+from cvdist.shortcuts.boosting import GradientBoosting, HistogramBoosting
+from cvdist.shortcuts.elastic_net import ElasticNetGram
+from cvdist.shortcuts.forest import Forest
+from cvdist.shortcuts.lightgbm_rounds import LightGBMRounds
+from cvdist.shortcuts.neighbours import Neighbours
+from cvdist.shortcuts.pca import PrincipalComponents
+from cvdist.shortcuts.ridge import RidgeGram
+from cvdist.shortcuts.select_best import FeatureScores
+from cvdist.shortcuts.svm import KernelMatrix
+from cvdist.shortcuts.tree import UnreachedDepth
+from cvdist.shortcuts.xgboost_rounds import XGBoostRounds
+
+SHORTCUTS: tuple[type[Shortcut], ...] = (
+    RidgeGram,
+    ElasticNetGram,
+    Forest,
+    UnreachedDepth,
+    GradientBoosting,
+    HistogramBoosting,
+    XGBoostRounds,
+    LightGBMRounds,
+    Neighbours,
+    KernelMatrix,
+    FeatureScores,
+    PrincipalComponents,
+)
+# By name, so that no library is imported just to ask whether a model is one of its own.
+_BY_TYPE = {name: shortcut for shortcut in SHORTCUTS for name in shortcut.serves}
+
+
+def shortcut_for_type(model: Any) -> type[Shortcut] | None:
+    kind = type(model)
+    return _BY_TYPE.get(f"{kind.__module__.partition('.')[0]}.{kind.__qualname__}")

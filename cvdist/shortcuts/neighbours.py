@@ -1,0 +1,102 @@
+"""Nearest neighbours: one query for the largest k answers every smaller k and both weightings.
+
+Which of several equally distant rows a query returns depends on k. Where that could matter, the row is
+queried again with the candidate's own k.
+"""
+
+import copy
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvdist.bridge import internals
+from cvdist.bridge.fitting import count_rows, take_rows
+from cvdist.shortcuts.base import Decline, Shortcut, is_count
+
+MAX_NEIGHBOURS_HELD = 50_000_000
+EUCLIDEAN = ("euclidean", "sqeuclidean", "l2")
+
+
+class Neighbours(Shortcut):
+    label = "neighbour query"
+    serves = {"sklearn.KNeighborsClassifier", "sklearn.KNeighborsRegressor"}
+    varies = {"n_neighbors", "weights"}
+    stands_in = True
+    largest: Any = None
+
+    @classmethod
+    def accepts(cls, model: Any) -> bool:
+        named_metric = isinstance(model.metric, str) and model.metric not in ("precomputed", "nan_euclidean")
+        return named_metric and is_count(model.n_neighbors) and model.weights in ("uniform", "distance")
+
+    @classmethod
+    def order(cls, model: Any) -> tuple[float, ...]:
+        return (-model.n_neighbors,)
+
+    def prepare(self, model: Any) -> bool:
+        rows = count_rows(self.X)
+        # From half the rows on, algorithm="auto" changes its mind.
+        if model.n_neighbors >= rows // 2 or rows * model.n_neighbors > MAX_NEIGHBOURS_HELD:
+            raise Decline
+        if self.largest is not None and model.n_neighbors <= self.largest.n_neighbors:
+            return False
+        self.largest = self.fit_plainly(model)
+        self.queries: dict[int, _Query] = {}
+        return True
+
+    def fit(self, model: Any) -> Any:
+        def kneighbors(X: Any, return_distance: bool = True) -> Any:
+            if id(X) not in self.queries:
+                self.queries[id(X)] = _Query(self.largest, X)
+            distances, neighbours = self.queries[id(X)].nearest(model.n_neighbors)
+            return (distances, neighbours) if return_distance else neighbours
+
+        stand_in = self.relabel(self.largest, model)
+        stand_in.kneighbors = kneighbors
+        internals.always_ask_kneighbors(stand_in)
+        return stand_in
+
+
+class _Query:
+    def __init__(self, model: Any, X: Any) -> None:
+        self.model, self.X = model, X
+        self.distances, self.neighbours = model.kneighbors(X, model.n_neighbors + 1)
+        self.algorithm, self.fitted, targets = internals.neighbour_search(model)
+        self.safe_up_to = _first_tie_that_matters(self.distances, targets[self.neighbours])
+        self.last: tuple[int, Any, Any] = (0, None, None)
+
+    def nearest(self, k: int) -> tuple[Any, Any]:
+        if self.last[0] != k:
+            distances, neighbours = self.distances[:, :k].copy(), self.neighbours[:, :k].copy()
+            if len(rows := self._rows_to_repeat(k)):
+                distances[rows], neighbours[rows] = self.model.kneighbors(take_rows(self.X, rows), k)
+            self.last = k, distances, neighbours
+        return copy.copy(self.last[1]), self.last[2]
+
+    def _rows_to_repeat(self, k: int) -> Any:
+        tied = self.safe_up_to < k
+        if self.algorithm != "brute" or not tied.any():
+            return np.flatnonzero(tied)
+        if self.model.effective_metric_ not in (*EUCLIDEAN, "cosine"):
+            raise Decline  # classifiers vote in another routine then, with its own way with ties
+        # Matrix products round differently in other shapes, unless all the numbers are whole.
+        if self.model.effective_metric_ == "cosine" or not (_is_whole(self.X) and _is_whole(self.fitted)):
+            return np.arange(len(tied))
+        count = max(tied.sum(), internals.rows_for_same_brute_strategy(len(tied), count_rows(self.fitted)))
+        return np.argsort(~tied, kind="stable")[:count]
+
+
+def _first_tie_that_matters(distances: Any, targets: Any) -> Any:
+    """For each row, where the first run of equal distances starts that has unequal or unseen targets."""
+    equal = distances[:, 1:] == distances[:, :-1]
+    differ = (targets[:, 1:] != targets[:, :-1]).reshape(*equal.shape, -1).any(axis=2)
+    differ[:, -1] = True
+    matters = equal & differ
+    at = distances[np.arange(len(distances)), matters.argmax(axis=1)]
+    return np.where(matters.any(axis=1), (distances < at[:, None]).sum(axis=1), distances.shape[1])
+
+
+def _is_whole(X: Any) -> bool:
+    values = X.data if sparse.issparse(X) else np.asarray(X, dtype=float)
+    return bool((values == np.round(values)).all() and np.abs(values).max(initial=0) < 2**16)

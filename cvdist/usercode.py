@@ -1,0 +1,82 @@
+"""The user's own modules: telling them from installed ones, and carrying them to workers."""
+
+import sys
+import sysconfig
+from functools import cache
+from importlib.abc import MetaPathFinder, SourceLoader
+from importlib.machinery import ModuleSpec
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cvdist.errors import InputError
+
+MAX_SOURCE_BYTES = 50_000_000
+
+Sources = dict[str, tuple[str, bytes]]  # module name -> (path on the driver, text)
+
+
+@cache
+def is_user_file(path: str) -> bool:
+    homes = (sysconfig.get_path("stdlib"), str(Path(__file__).parent) + "/")
+    return not path.startswith(homes) and "site-packages" not in path and "dist-packages" not in path
+
+
+def file_of(module: object) -> str | None:
+    # vars(), because lazy modules run imports on attribute access.
+    path = vars(module).get("__file__") if isinstance(module, ModuleType) else None
+    return path if isinstance(path, str) else None
+
+
+def sources_in(folder: Path) -> Sources:
+    """The modules and packages that lie directly in a folder."""
+    packages = [marker.parent for marker in folder.glob("*/__init__.py")]
+    paths = [*folder.glob("*.py"), *(path for package in packages for path in package.rglob("*.py"))]
+    if sum(path.stat().st_size for path in paths) > MAX_SOURCE_BYTES:
+        raise InputError(f"{folder} holds over 50 MB of Python source. Give the job a folder of its own.")
+    sources = {}
+    for path in sorted(paths):
+        parts = path.relative_to(folder).with_suffix("").parts
+        if parts[0] not in {*sys.stdlib_module_names, "cvdist"}:
+            sources[".".join(parts).removesuffix(".__init__")] = (str(path), path.read_bytes())
+    return sources
+
+
+class SourceImporter(MetaPathFinder, SourceLoader):
+    """Imports modules from text in memory, so that every process runs the same edit of them."""
+
+    def __init__(self, sources: Sources) -> None:
+        self.sources = sources
+        self._texts = dict(sources.values())
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname not in self.sources:
+            return None
+        return spec_from_file_location(fullname, self.get_filename(fullname), loader=self)
+
+    def get_filename(self, name: str | None = None) -> str:
+        return self.sources[str(name)][0]
+
+    def get_data(self, path: str) -> bytes:
+        return self._texts[path]
+
+    def install(self) -> bool:
+        """Put these modules first. Returns False where the same text is installed already."""
+        for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:
+            if other.sources == self.sources:
+                return False
+            if other.sources.keys() & self.sources.keys():
+                other.remove()
+        for name in self.sources:
+            if (path := file_of(sys.modules.get(name))) and is_user_file(path) and name != "__main__":
+                del sys.modules[name]
+        sys.meta_path.insert(0, self)
+        return True
+
+    def remove(self) -> None:
+        if self in sys.meta_path:
+            sys.meta_path.remove(self)
+        for name in self.sources:
+            if getattr(sys.modules.get(name), "__loader__", None) is self:
+                del sys.modules[name]

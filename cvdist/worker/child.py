@@ -1,0 +1,39 @@
+"""The process in which isolated fits run. It reports each step, so its parent knows where it died."""
+
+import faulthandler
+import os
+import sys
+from multiprocessing.connection import Connection
+
+import cloudpickle
+
+from cvdist.worker.lifetime import die_with
+
+
+def main(parent: int, channel: int, crash_log: int) -> None:
+    die_with(parent)
+    faulthandler.enable(crash_log, all_threads=False)
+    connection = Connection(channel)
+    sys.path[:] = connection.recv()
+    from cvdist.worker.bench import Bench
+
+    def send(message: object) -> None:
+        connection.send_bytes(cloudpickle.dumps(message))
+
+    bench = Bench(connection.recv(), [])
+    while True:
+        try:
+            parcels, batch = connection.recv()
+        except EOFError:
+            os._exit(0)
+        bench.parcels += parcels
+        try:
+            bench.desk()
+        except Exception:
+            pass  # `run` reports it
+        send("ready")
+        send(bench.run(batch, send, lambda: send("shared work done")))
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,181 @@
+"""Fitting a pair step by step, reusing what the pair before it left on the trail."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from cvdist.bridge import fitting, internals
+from cvdist.bridge.steps import Step, steps_of
+from cvdist.pairs import Candidate, Fold, Notice, Outcome, Route, Stage, Study
+from cvdist.shortcuts import shortcut_for_type
+from cvdist.shortcuts.base import Decline, Shortcut
+from cvdist.worker import notices
+
+
+@dataclass
+class _Level:
+    """The rows as they leave one step, and the shortcut at work on them, if any."""
+
+    key: Any
+    fitted: Any = None
+    train: Any = None
+    seconds: float = 0.0
+    notices: dict[Any, Notice] = field(default_factory=dict)
+    scored: dict[str, Any] = field(default_factory=dict)  # `transform` of the test and of the training rows
+    family: str = ""
+    shortcut: Shortcut | None = None
+    shortcut_seconds: float = 0.0
+    shortcut_notices: dict[Any, Notice] = field(default_factory=dict)
+
+
+@dataclass
+class Trail:
+    """The fitted prefix of the latest pair. Pairs arrive sorted, so one path is all that needs keeping."""
+
+    levels: list[_Level] = field(default_factory=list)
+    failed: set[Any] = field(default_factory=set)
+
+
+class Walk:
+    """One pair's way along the trail. Any exception means that the pair must be run alone instead."""
+
+    def __init__(self, study: Study, fold: Fold, trail: Trail, scorer: Any, caught: dict[Any, Notice]) -> None:
+        self.study, self.fold, self.trail, self.scorer, self.caught = study, fold, trail, scorer, caught
+        self.rows = fold.train
+        self.outcome = Outcome("ok")
+        self.stand_ins = fitting.sees_only_responses(scorer) and not fitting.routes_to_transform(study)
+
+    def run(self, candidate: Candidate, route: Route, shared_work_done: Callable[[], None]) -> Outcome:
+        began = time.perf_counter()
+        if any((self.fold, stage.key) in self.trail.failed for stage in route):
+            raise Decline
+        self.model = candidate.build()
+        *prefix, last = steps_of(self.model, fitting.fit_params_for(self.study, self.model, self.rows))
+        levels = self.trail.levels
+        if not levels or levels[0].key is not self.fold:
+            levels[:] = [_Level(self.fold)]
+        for depth, (step, stage) in enumerate(zip(prefix, route), start=1):
+            self._transform(depth, step, stage)
+        del levels[len(prefix) + 1 :]
+        shortcut = self._prepare_shortcut(last, route[-1], "fit")
+        shared_work_done()
+        if shortcut:
+            last.replace(shortcut.fit(last.estimator))
+        else:
+            fitting.fit(last.estimator, self._input(last), self._targets(), last.params_for("fit"))
+        fit_time = time.perf_counter() - began - self.outcome.shared_seconds
+
+        began = time.perf_counter()
+        test = self._score(prefix, last, "test", self.fold.test)
+        score_time = time.perf_counter() - began
+        train = self._score(prefix, last, "train", self.rows) if fitting.wants_train_score(self.study) else None
+        self.outcome.value = fitting.result(self.study, self.fold, test, train, fit_time, score_time)
+        return self.outcome
+
+    def _transform(self, depth: int, step: Step, stage: Stage) -> None:
+        levels = self.trail.levels
+        if len(levels) > depth and levels[depth].key == stage.key:
+            self._note_reuse("pipeline step", levels[depth].seconds, levels[depth].notices)
+            return
+        del levels[depth:]
+        self.trail.failed.add((self.fold, stage.key))  # until it has worked
+        shortcut = self._prepare_shortcut(step, stage, "fit_transform")
+        began = time.perf_counter()
+        with notices.collecting() as caught:
+            if shortcut:
+                fitted, train = shortcut.fit_transform(step.estimator)
+            else:
+                fitted, train = step.estimator, step.fit_transform(self._input(step), self._targets())
+        if iter(train) is train:
+            raise Decline  # a generator can be read only once
+        self.trail.failed.discard((self.fold, stage.key))
+        levels.append(_Level(stage.key, fitted, train, time.perf_counter() - began, caught))
+        self.outcome.shared_seconds += levels[-1].seconds
+        self.caught.update(caught)
+
+    def _prepare_shortcut(self, step: Step, stage: Stage, method: str) -> Shortcut | None:
+        level, params = self.trail.levels[-1], step.params_for(method)
+        weights = params.pop("sample_weight", None)
+        kind = shortcut_for_type(step.estimator) if stage.family else None
+        if kind is None or params or np.isscalar(weights) or (kind.stands_in and not self.stand_ins):
+            return None
+        if (self.fold, stage.family) in self.trail.failed or (kind.stands_in and method != "fit"):
+            return None
+        internals.check_params(step.estimator)
+        began = time.perf_counter()
+        if level.shortcut is None or level.family != stage.family:
+            level.shortcut = None  # free it first
+            level.shortcut = kind(self._input(step), self._targets(), weights, stage.siblings)
+            level.family = stage.family
+        try:
+            with notices.collecting() as caught:
+                worked = level.shortcut.prepare(step.estimator)
+        except Decline:
+            return None
+        except Exception:
+            self.trail.failed.add((self.fold, stage.family))
+            raise
+        if worked:
+            level.shortcut_seconds, level.shortcut_notices = time.perf_counter() - began, caught
+            self.outcome.shared_seconds += level.shortcut_seconds
+            self.caught.update(caught)
+        else:
+            self._note_reuse(kind.label, level.shortcut_seconds, level.shortcut_notices)
+        return level.shortcut
+
+    def _note_reuse(self, label: str, seconds: float, caught: dict[Any, Notice]) -> None:
+        self.outcome.reused += (label,)
+        self.outcome.reused_seconds += seconds
+        self.caught.update(caught)
+
+    def _targets(self) -> Any:
+        return fitting.take_rows(self.study.y, self.rows)
+
+    def _input(self, step: Step) -> Any:
+        if len(self.trail.levels) == 1:
+            return fitting.split_rows(self.model, self.study.X, None, self.rows)[0]
+        return _lend(self.trail.levels[-1].train, step.estimator)
+
+    def _raw(self, side: str, rows: Any) -> Any:
+        return fitting.split_rows(self.model, self.study.X, None, rows, self.rows if side == "test" else None)[0]
+
+    def _score(self, prefix: list[Step], last: Step, side: str, rows: Any) -> Any:
+        levels = self.trail.levels
+        if not self.stand_ins:
+            for step, level in zip(prefix, levels[1:]):
+                step.replace(_lend(level.fitted, level.fitted))
+            model = last.estimator if last.owner is None else self.model
+            return fitting.score(self.study, self.scorer, model, self._raw(side, rows), rows)
+        if side not in levels[0].scored:
+            levels[0].scored[side] = self._raw(side, rows)
+        for before, level in zip(levels, levels[1:]):
+            if side not in level.scored:
+                with notices.collecting() as caught:
+                    level.scored[side] = level.fitted.transform(_lend(before.scored[side], level.fitted))
+                level.notices.update(caught)
+                self.caught.update(caught)
+        X = _lend(levels[-1].scored[side], last.estimator)
+        return fitting.score(self.study, self.scorer, last.estimator, X, rows)
+
+
+def _lend(value: Any, borrower: Any) -> Any:
+    """Something that siblings will read too: a copy, unless the borrower is known to leave it alone."""
+    return value if _leaves_input_alone(borrower) else copy.deepcopy(value)
+
+
+def _leaves_input_alone(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_leaves_input_alone, value))
+    if not callable(value) and not hasattr(value, "get_params"):
+        return True
+    if not hasattr(value, "get_params") or isinstance(value, type):
+        return str(getattr(value, "__module__", "")).startswith("sklearn.") or isinstance(value, type)
+    if type(value).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
+        return False
+    params = value.get_params(deep=False)
+    in_place = any(name.startswith("copy") and not setting for name, setting in params.items())
+    return not in_place and all(map(_leaves_input_alone, params.values()))
