@@ -35,3 +35,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
             f"This needs the package {module}, which is not installed. "
             f'In a clone of cvdist, run: pip install ".[{extra}]"'
         ) from error
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a table's text could command a terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)

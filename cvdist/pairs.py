@@ -93,9 +93,6 @@ class Study:
     weights: Any = None  # for each model's last step, whatever that step is called
     volunteer_responses: bool = False  # send predictions along with scores that are computed anyway
 
-    def fingerprint_parts(self) -> Any:
-        return self.X, self.y, sorted(self.keywords.items()), self.function, self.weights
-
 
 class Notice(NamedTuple):
     """A warning raised by a fit."""

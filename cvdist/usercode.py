@@ -49,6 +49,7 @@ class SourceImporter(MetaPathFinder, SourceLoader):
     def __init__(self, sources: Sources) -> None:
         self.sources = sources
         self._texts = dict(sources.values())
+        self._users = 0
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if fullname not in self.sources:
@@ -61,20 +62,27 @@ class SourceImporter(MetaPathFinder, SourceLoader):
     def get_data(self, path: str) -> bytes:
         return self._texts[path]
 
-    def install(self) -> bool:
-        """Put these modules first. Returns False where the same text is installed already."""
+    def install(self) -> "SourceImporter":
+        """Put these modules first. Returns the importer that serves them, to be released after use."""
         for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:
             if other.sources == self.sources:
-                return False
+                other._users += 1
+                return other
             if other.sources.keys() & self.sources.keys():
-                other.remove()
+                other._remove()
         for name in self.sources:
             if (path := file_of(sys.modules.get(name))) and is_user_file(path) and name != "__main__":
                 del sys.modules[name]
         sys.meta_path.insert(0, self)
-        return True
+        self._users = 1
+        return self
 
-    def remove(self) -> None:
+    def release(self) -> None:
+        self._users -= 1
+        if not self._users:
+            self._remove()
+
+    def _remove(self) -> None:
         if self in sys.meta_path:
             sys.meta_path.remove(self)
         for name in self.sources:

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.metaestimators import _safe_split
 from sklearn.utils.validation import _check_method_params, _num_samples
 
+from cvdist.bridge.scorers import takes_weights
 from cvdist.pairs import Candidate, Fold, Outcome, Study
 
 count_rows = _num_samples
@@ -47,14 +48,23 @@ def tolerates_failure(study: Study) -> bool:
     return study.function == "_fit_and_score" and study.keywords["error_score"] != "raise"
 
 
+def last_step(model: Any) -> tuple[Any, str]:
+    """The final estimator, and the prefix of its parameters."""
+    prefix = ""
+    while isinstance(model, Pipeline):
+        name, model = model.steps[-1]
+        prefix += f"{name}__"
+    return model, prefix
+
+
+def fit_takes_weights(model: Any) -> bool:
+    return takes_weights(last_step(model)[0].fit)
+
+
 def fit_params_for(study: Study, model: Any, rows: Any = None) -> dict[str, Any]:
     params = dict(study.keywords.get("fit_params") or {})
     if study.weights is not None:
-        path = ""
-        while isinstance(model, Pipeline):
-            name, model = model.steps[-1]
-            path += f"{name}__"
-        params[f"{path}sample_weight"] = study.weights
+        params[f"{last_step(model)[1]}sample_weight"] = study.weights
     return params if rows is None else _check_method_params(study.X, params, rows)
 
 

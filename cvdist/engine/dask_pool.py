@@ -65,8 +65,7 @@ class DaskPool:
     def __init__(self, cluster: Cluster, study: Study, sources: Sources, worker_timeout: float) -> None:
         self._cluster, self._client, self._worker_timeout = cluster, cluster.client, worker_timeout
         self._name, self._count, self._task = uuid.uuid4().hex[:12], 0, _by_value()
-        here = {"path": list(sys.path), "directory": str(Path.cwd())} if cluster.scratch else {}
-        self._context = pickle.dumps(Context(sources, **here))  # type: ignore[arg-type]
+        self._context = pickle.dumps(Context.for_workers(sources, same_machine=bool(cluster.scratch)))
         self._parcels: list[parcel.Parcel] = []
         self._needs = environment.Needs(sources)
         self._links: dict[str, _Link] = {}

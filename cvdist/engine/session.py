@@ -3,6 +3,7 @@
 import time
 import warnings
 from collections.abc import Callable
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from sklearn import get_config
@@ -46,7 +47,7 @@ class Session:
         self.fingerprint = Fingerprinter()
         self.deadline = time.monotonic() + options.time_budget if options.time_budget else None
         self.on_finish: Callable[[Pair, Outcome], None] | None = None
-        self._sources = sources or {}
+        self.sources = sources or {}
         self._pool: Pool | None = None
         self._costs = Costs()
         self._numbers: dict[Candidate | Fold, int] = {}
@@ -121,15 +122,20 @@ class Session:
             else:
                 from cvdist.engine.dask_pool import DaskPool  # a search in this process never imports Dask
 
-                self._pool = DaskPool(cluster, self.study, self._sources, self.options.worker_timeout)
+                self._pool = DaskPool(cluster, self.study, self.sources, self.options.worker_timeout)
         return self._pool
+
+    @cached_property
+    def data_key(self) -> str:
+        return self.fingerprint(self.study.X, self.study.y, self.study.weights)
 
     def key_of(self, thing: Study | Candidate | Fold) -> str:
         """What a thing is, wherever it stands in a grid and whichever process asks."""
         if thing not in self._keys:
             parts: Any = thing
             if isinstance(thing, Study):
-                parts = thing, [get_config()[name] for name in _CONFIG_THAT_CHANGES_SCORES]
+                config = [get_config()[name] for name in _CONFIG_THAT_CHANGES_SCORES]
+                parts = self.data_key, thing.function, sorted(thing.keywords.items()), config
             elif isinstance(thing, Candidate):
                 try:
                     parts = thing.preview()

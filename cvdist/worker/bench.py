@@ -28,6 +28,18 @@ class Context:
     path: list[str] = field(default_factory=list)  # these two only where workers share the driver's machine
     directory: str | None = None
 
+    @classmethod
+    def for_workers(cls, sources: Sources, same_machine: bool) -> "Context":
+        return cls(sources, list(sys.path), os.getcwd()) if same_machine else cls(sources)
+
+    def enter(self) -> SourceImporter | None:
+        """Returns the importer of the user's modules, for the caller to release."""
+        if self.directory:
+            sys.path[:] = self.path
+            with suppress(OSError):
+                os.chdir(self.directory)
+        return SourceImporter(self.sources).install() if self.sources else None
+
 
 class Bench:
     """Parcels stay packed until a fit needs them here, so isolated fits never run user code in the worker."""
@@ -48,22 +60,14 @@ class Bench:
     def desk(self) -> Desk:
         with self._lock:
             if self._desk is None:
-                self._enter_context()
+                if importer := self.context.enter():
+                    weakref.finalize(self, importer.release)
                 self._desk, self._unpacked = unpack(self.parcels[0]), 1
                 self._filters = notices.unpack_filters(self._desk.filters)
             for parcel in self.parcels[self._unpacked :]:
                 self._desk.stock(unpack(parcel))
                 self._unpacked += 1
             return self._desk
-
-    def _enter_context(self) -> None:
-        if self.context.directory:
-            sys.path[:] = self.context.path
-            with suppress(OSError):
-                os.chdir(self.context.directory)
-        importer = SourceImporter(self.context.sources)
-        if self.context.sources and importer.install():
-            weakref.finalize(self, importer.remove)
 
     def run(self, batch: Batch, finished: Callable[[Outcome], None], shared_work_done: Callable[[], None]) -> Reply:
         """Run a batch in this process. The reply holds the exception that ended it, if one did."""

@@ -98,7 +98,7 @@ class Desk:
 
     def _complete(self, outcome: Outcome, scorer: Any, caught: dict[Any, Any]) -> Outcome:
         outcome.notices = tuple(caught.values())
-        if outcome.status == "ok" and hasattr(type(scorer), "recording"):
+        if outcome.status == "ok" and scorer is not fitting.scorer_of(self.study):
             if scorer.error:
                 return Outcome("error", outcome.value, scorer.error)
             outcome.responses = scorer.responses

@@ -1,0 +1,156 @@
+"""The command: arguments in, one call, an exit status out. Each command imports what it needs when it runs."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+import cvdist
+from cvdist.errors import InputError, RunError, printable
+from cvdist.signals import RESUMABLE, Terminated
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
+RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
+Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
+Table = Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or xlsx; a path or URL.")]
+Data = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A [data] key for the table, such as day_first=true.")]
+Group = Annotated[list[str] | None, Option(metavar="COLUMN", help="With a table: keep these groups whole.")]
+Time = Annotated[str | None, Option(metavar="COLUMN", help="With a table: split in this column's order.")]
+TlsFile = Annotated[Path | None, Option(metavar="FILE", help="For a scheduler that uses TLS.")]
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"cvdist {cvdist.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _(version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+    """Choose a machine-learning model honestly, on one machine or a cluster."""
+
+
+@app.command()
+def run(
+    source: Annotated[str, Argument(metavar="JOB.toml|TABLE", help="A job file, or a table with --target.")],
+    out: Out,
+    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    workers: Annotated[int | None, Option(metavar="N", help="Run on N cores of this machine.")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")] = None,
+    dashboard: Annotated[bool, Option("--dashboard", help="Serve Dask's dashboard on loopback.")] = False,
+    retry_failed: Annotated[bool, Option("--retry-failed", help="Run again the pairs saved as failed.")] = False,
+    data: Data = None,
+    group: Group = None,
+    time: Time = None,
+    data_dir: Annotated[Path | None, Option(metavar="DIR", help="Look for the job's data here, not beside it.")] = None,
+    tls_ca: TlsFile = None,
+    tls_cert: TlsFile = None,
+    tls_key: TlsFile = None,
+) -> None:
+    """Search, choose, refit and test. The same command again resumes."""
+    try:
+        from cvdist.job.run import cluster_for, run_job
+        from cvdist.job.spec import read_job
+        from cvdist.job.template import job_for_table
+
+        if source.lower().endswith(".toml") and (target or data or group or time):
+            raise InputError("--target, --data, --group and --time are for a table. Put these in the job file.")
+        job = job_for_table(source, target, data or [], group or [], time) if target else read_job(Path(source), data_dir)
+        cluster = cluster_for(job, workers, scheduler, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key)
+        with cvdist.options(progress=True, retry_failed=retry_failed):
+            result = run_job(job, out, cluster, dashboard, talk=True)
+    except (KeyboardInterrupt, Terminated):
+        again = shlex.join(["cvdist", *sys.argv[1:]])
+        _exit(RESUMABLE, f"Stopped. Finished work is saved. To resume, run the same command:\n  {again}")
+    _print(f"{result}\nFiles: {out}{os.sep} (start with report.html)")
+
+
+@app.command()
+def init(
+    table: Table,
+    target: Annotated[str, Option(metavar="COLUMN", help="The column to predict.")],
+    data: Data = None,
+    group: Group = None,
+    time: Time = None,
+) -> None:
+    """Print a commented job file for a table."""
+    from cvdist.job.prepare import prepare
+    from cvdist.job.template import job_for_table, written_out
+
+    print(written_out(prepare(job_for_table(table, target, data or [], group or [], time))), end="")
+
+
+@app.command()
+def check(job: JobFile) -> None:
+    """Validate a job, try one fit of each model, and estimate the time."""
+    from cvdist.job.check import check
+    from cvdist.job.spec import read_job
+
+    findings, all_fit = check(read_job(job))
+    _print(findings)
+    if not all_fit:
+        raise RunError("A trial fit failed; see above.")
+
+
+@app.command()
+def submit(
+    job: JobFile, out: Out, dry_run: Annotated[bool, Option("--dry-run", help="Print what would be submitted.")] = False
+) -> None:
+    """Hand the job to the batch system named in its [cluster] table."""
+    from cvdist.job.spec import read_job
+    from cvdist.job.submit import submit
+
+    print(submit(read_job(job), out, dry_run).rstrip())
+
+
+@app.command()
+def show(folder: RunFolder, json: Annotated[bool, Option("--json", help="Print JSON.")] = False) -> None:
+    """Show the result of a run, or the progress of a live one."""
+    from cvdist.job.show import show
+
+    _print(show(folder, json))
+
+
+@app.command()
+def predict(
+    folder: RunFolder,
+    table: Table,
+    out: Annotated[Path, Option(metavar="FILE", help="A .csv or .parquet file.")],
+    data: Data = None,
+) -> None:
+    """Score new rows with the refitted model."""
+    from cvdist.job.predict import predict
+    from cvdist.job.template import data_keys
+
+    _print("\n".join(predict(folder, table, out, data_keys(data or []))), to_stderr=True)
+
+
+def _print(text: str, to_stderr: bool = False) -> None:
+    print(printable(text), file=sys.stderr if to_stderr else sys.stdout, flush=True)
+
+
+def _exit(status: int, message: str = "") -> NoReturn:
+    if message:
+        _print(message, to_stderr=True)
+    try:
+        sys.stdout.flush()
+    finally:
+        os._exit(status)  # everything is closed; unloading the libraries would take a third of a second
+
+
+def main() -> NoReturn:
+    try:
+        app()
+    except InputError as error:
+        _exit(2, f"Error: {error}")
+    except (RunError, OSError) as error:
+        _exit(1, f"Error: {error}")
+    except SystemExit as request:
+        _exit(request.code if isinstance(request.code, int) else 0)
+    _exit(0)

@@ -1,0 +1,1 @@
+"""Job files, run folders, and the commands that work on them."""

@@ -1,0 +1,157 @@
+"""`cvdist predict`: new rows through the saved model, a few partitions at a time, so that memory stays level."""
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cvdist.cluster.choice import usable_cores
+from cvdist.errors import InputError, RunError, listing
+from cvdist.files import replacing
+from cvdist.job import folder as run_folder
+from cvdist.job.review import respelled
+from cvdist.job.spec import validate
+from cvdist.table.columns import convert
+from cvdist.table.export import write_csv
+from cvdist.table.options import ReadOptions
+from cvdist.table.raw import RawTable, blank
+from cvdist.table.sources import stream_table
+from cvdist.workflow.tables import belief_columns
+
+MAX_PARTITIONS_AT_ONCE = 8
+MAX_LABELS_REMEMBERED = 1000
+
+
+def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> list[str]:
+    """Write the predictions, and return what the user should be told."""
+    summary = run_folder.finished_summary(folder)
+    if out.resolve() in {Path(source).resolve(), *((folder / name).resolve() for name in run_folder.FILES)}:
+        raise InputError(f"--out would overwrite {out}. Choose another file.")
+    if out.suffix.lower() not in (".csv", ".parquet", ".pq") or out.is_dir():
+        raise InputError(f"--out must name a .csv or .parquet file; got {out}.")
+    options = validate(summary["reading"] | reading, "--data", ReadOptions)
+    reader = _FeatureReader(run_folder.read_inputs(folder)["columns"], options)
+    model, rows = run_folder.load_model(folder), 0
+    blocks = stream_table(source, options, list(reader.columns))
+    first = next(blocks)
+    reader.check_columns(first)
+    blocks = (block for block in chain([first], blocks) if len(block))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(out) as draft, draft.open("wb") as file, _Writer(file, out.suffix.lower() != ".csv") as writer:
+        for wave in _waves(blocks):
+            features = list(map(reader.read, wave))
+            for block, X, answers in zip(wave, features, _answers(model, features, many=rows > 0 or len(wave) > 1)):
+                writer.write(block, X, answers)
+                rows += len(block)
+        if not rows:
+            raise InputError(f"{source} has a header but no rows.")
+    return [*reader.remarks(), f"Wrote {rows:,} predictions to {out}."]
+
+
+def _waves(blocks: Iterator[RawTable]) -> Iterator[list[RawTable]]:
+    while wave := list(islice(blocks, max(2, min(usable_cores(), MAX_PARTITIONS_AT_ONCE)))):
+        yield wave
+
+
+class _FeatureReader:
+    def __init__(self, columns: dict[str, Any], options: ReadOptions) -> None:
+        self.columns, self.options = columns, options
+        self.unseen: dict[str, Counter[str]] = defaultdict(Counter)
+        self.unseen_rows: Counter[str] = Counter()
+        self.respelled: Counter[str] = Counter()
+
+    def check_columns(self, block: RawTable) -> None:
+        self.names = {name: block.find(name, "which the model needs") for name in self.columns}
+
+    def read(self, block: RawTable) -> pd.DataFrame:
+        kinds = {self.names[name]: saved["kind"] for name, saved in self.columns.items()}
+        styles = {self.names[name]: saved["style"] for name, saved in self.columns.items()}
+        found, features = convert(block, kinds, self.options, styles), {}
+        for name, saved in self.columns.items():
+            features[name] = values = found[self.names[name]].values
+            saved["style"] |= found[self.names[name]].style  # what this file has shown holds for the rest of it
+            if "labels" in saved:
+                features[name] = respelled(values, saved["labels"])
+                self.respelled[name] += int(((features[name] != values) & values.notna()).sum())
+                new = features[name].dropna().loc[lambda labels, known=saved["labels"]: ~labels.isin(known)]
+                self.unseen_rows[name] += len(new)
+                if len(self.unseen[name]) < MAX_LABELS_REMEMBERED:
+                    self.unseen[name].update(new.value_counts().to_dict())
+        return pd.DataFrame(features)
+
+    def remarks(self) -> Iterator[str]:
+        for name, count in (+self.respelled).items():
+            yield f"{name}: {count:,} rows spell a known category differently, and are read as that category."
+        for name, count in (+self.unseen_rows).items():
+            labels = listing([f"{label!r} ({rows:,})" for label, rows in self.unseen[name].most_common()])
+            yield f"Caution: {name} has {count:,} rows with categories unseen in training: {labels}."
+
+
+def _answers(model: Any, partitions: list[pd.DataFrame], many: bool) -> list[dict[str, Any]]:
+    methods = ["predict", *["predict_proba"] * (hasattr(model, "predict_proba") and hasattr(model, "classes_"))]
+    try:
+        if many:
+            by_method = _on_dask(model, methods, partitions)
+        else:  # importing dask-ml would take longer than the predictions
+            by_method = [[getattr(model, method)(partitions[0])] for method in methods]
+    except Exception as error:
+        raise RunError(f"The model cannot predict these rows: {error}") from error
+    classes = {"classes": model.classes_} if len(methods) > 1 else {}
+    return [dict(zip(methods, map(np.asarray, answers)), **classes) for answers in zip(*by_method)]
+
+
+def _on_dask(model: Any, methods: list[str], partitions: list[pd.DataFrame]) -> Any:
+    import dask
+    import dask.dataframe as dd
+
+    with warnings.catch_warnings(action="ignore"):
+        from dask_ml.wrappers import ParallelPostFit
+
+    with dask.config.set({"dataframe.convert-string": False}):
+        delayed = [dask.delayed(partition, traverse=False, pure=False) for partition in partitions]
+        frame = dd.from_delayed(delayed, meta=partitions[0].iloc[:0], verify_meta=False)
+        metas = {f"{method}_meta": np.asarray(getattr(model, method)(partitions[0].iloc[:1])) for method in methods}
+        wrapper = ParallelPostFit(model, **metas)
+        blocks = [list(getattr(wrapper, method)(frame).to_delayed().ravel()) for method in methods]
+        return dask.compute(*blocks, scheduler="threads")
+
+
+class _Writer(ExitStack):
+    def __init__(self, file: IO[bytes], as_parquet: bool) -> None:
+        super().__init__()
+        self.file, self.as_parquet = file, as_parquet
+        self.parquet: Any = None
+        self.names: list[str] | None = None
+
+    def write(self, block: RawTable, features: pd.DataFrame, answers: dict[str, Any]) -> None:
+        first = self.names is None
+        if self.names is None:
+            self.names = [name for name in block.names if not (name.startswith("Unnamed: ") and blank(block.cells[name]).all())]
+        added = {"prediction": answers["predict"].ravel(), **belief_columns(answers)}
+        cells = block.cells.select(self.names)
+        cells = cells.rename_columns([f"{name}_input" if name in added else name for name in self.names])
+        if not self.as_parquet:
+            write_csv(cells.to_pandas(types_mapper=_keeping_integers).assign(**added), self.file, header=first)
+            return
+        for name, values in features.items():  # numbers and dates as such, not as the text that they were
+            if name in cells.column_names and values.dtype.kind in "ifM" and pa.types.is_string(cells[name].type):
+                typed = pa.array(values if values.dtype.kind == "M" else values.astype(float))
+                cells = cells.set_column(cells.column_names.index(name), name, typed)
+        for name, values in added.items():
+            cells = cells.append_column(name, pa.array(values))
+        if first:
+            from pyarrow.parquet import ParquetWriter
+
+            self.parquet = self.enter_context(ParquetWriter(self.file, cells.schema.remove_metadata()))
+        self.parquet.write_table(cells)
+
+
+def _keeping_integers(kind: pa.DataType) -> Any:
+    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None

@@ -1,0 +1,144 @@
+"""Looking the columns over for the mistakes that flatter a model. Only training rows are consulted."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.tree import DecisionTreeRegressor
+
+from cvdist.errors import InputError
+from cvdist.job.dataset import Dataset
+from cvdist.job.spec import JobSpec
+from cvdist.table.columns import Column, settle_case
+from cvdist.workflow.problem import Remarks, Rows
+
+SAMPLE = 4000
+ALMOST_ALONE = {True: 0.7, False: 0.9}  # the share of variance explained, for classes and for amounts
+MIN_IDENTIFIERS = 20
+_IDENTIFIER = re.compile(
+    r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row([ _.]?(names?|num|number|no))?|unnamed: \d+", re.IGNORECASE
+)
+_ENTITY = re.compile(r"customer|client|patient|subject|user|person|participant|account|household|device", re.IGNORECASE)
+
+
+def review(dataset: Dataset, train: np.ndarray, test: np.ndarray, spec: JobSpec, remarks: Remarks) -> None:
+    """Drops identifiers from the dataset's features, marks free text, and remarks on what looks wrong."""
+    rows, chosen = dataset.rows[train], spec.data.features is not None
+    declared = {dataset.table.find(name) for name in spec.data.types}
+    sample = np.sort(np.random.default_rng(0).permutation(len(train))[:SAMPLE])
+    for name, column in list(dataset.features.items()):
+        values = column.values.iloc[train]
+        if column.kind == "category" and name not in declared and _is_free_text(values.iloc[sample]):
+            column.kind = "text"
+            remarks.notes.append(f"{name} is free text.")
+        remarks.caveats += _split_hints(name, column, values, rows)
+        is_time = spec.split.time is not None and name == dataset.table.find(spec.split.time)
+        if not (chosen or name in declared or is_time) and (reason := _useless(name, column, values, train)):
+            dataset.left_out[name] = reason
+            remarks.notes.append(f"{name} is left out: it is {reason}. To use it, give it a type under types in [data].")
+            del dataset.features[name]
+            continue
+        if column.kind == "category" and dataset.test is None:
+            column.values = settle_case(dataset.table, name, column.values, spec.data)
+        elif column.kind == "category":
+            known = settle_case(dataset.table, name, column.values.iloc[: len(dataset.table)], spec.data)
+            column.values = pd.concat([known, respelled(column.values.iloc[len(known) :], known.dropna().unique())])
+        if (explained := _explained_alone(column, values.iloc[sample], rows[sample])) > ALMOST_ALONE[rows.is_classification]:
+            remarks.caveats.append(
+                f"{name} predicts {dataset.target} almost alone ({explained:.0%} of its variation). If it is recorded "
+                "after the outcome, it is a leak: list it under drop in [data]."
+            )
+    if not dataset.features:
+        reasons = "; ".join(f"{name} is {reason}" for name, reason in dataset.left_out.items())
+        raise InputError(f"No column is left to learn from ({reasons or 'there is only the target'}). List features in [data].")
+    remarks.caveats += _duplicates(dataset, train, test)
+
+
+def respelled(values: pd.Series, known: object) -> pd.Series:
+    """Labels as the training rows spell them, where only letter case or a spreadsheet's lost zeros differ."""
+
+    def bare(label: str) -> str:
+        return re.sub(r"^0+(?=\d+$)|(?<=^\d)\.0$|(?<=\d\d)\.0$", "", " ".join(label.casefold().split()))
+
+    labels = set(known)  # type: ignore[call-overload]
+    if not (new := [label for label in values.dropna().unique() if label not in labels]):
+        return values
+    spellings: dict[str, list[str]] = {}
+    for label in labels:
+        spellings.setdefault(bare(label), []).append(label)
+    changes = {label: spellings[bare(label)][0] for label in new if len(spellings.get(bare(label), ())) == 1}
+    return values.map(changes).fillna(values).astype("str") if changes else values
+
+
+def _is_free_text(values: pd.Series) -> bool:
+    texts = values.dropna()
+    return len(texts) > 0 and texts.nunique() > max(20, 0.3 * len(texts)) and texts.str.count(r"\s+").mean() >= 2
+
+
+def _named_as_identifier(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name) or re.search(r"[a-z](Id|ID)$", name))
+
+
+def _useless(name: str, column: Column, values: pd.Series, positions: np.ndarray) -> str:
+    present = values.dropna()
+    if present.empty:
+        return "empty"
+    if column.kind in ("date", "text") or (column.kind == "number" and not (present.head(1000) % 1 == 0).all()):
+        return ""
+    distinct = present.nunique()
+    if distinct <= MIN_IDENTIFIERS and distinct < len(values):
+        return ""
+    if column.kind == "number" and distinct == len(values) >= 10:
+        in_file_order = present.to_numpy()[np.argsort(positions)]
+        counts_up = (np.diff(in_file_order) > 0).all()
+        if counts_up or np.ptp(in_file_order) <= 1.1 * (positions.max() + 1) + 1:  # or was shuffled afterwards
+            return "a row number"
+    if _named_as_identifier(name) or (column.kind == "category" and distinct > max(MIN_IDENTIFIERS, 0.9 * len(present))):
+        return "an identifier"
+    return ""
+
+
+def _split_hints(name: str, column: Column, values: pd.Series, rows: Rows) -> list[str]:
+    if column.kind == "date" and rows.times is None:
+        return [f'{name} holds dates, yet rows are split at random. To predict the future, set time = "{name}" in [split].']
+    named = _named_as_identifier(name) or _ENTITY.fullmatch(name)
+    if rows.groups is not None or column.kind not in ("number", "category") or not (named or column.kind == "category"):
+        return []
+    distinct, count = values.nunique(), values.count()
+    many = distinct >= (10 if named else max(50, count / 50))
+    if many and count >= 1.3 * distinct:
+        return [
+            f"{name} looks like a repeated identifier ({distinct:,} values in {count:,} rows), and they fall on both sides "
+            f'of the splits. To predict for new ones, set group = "{name}" in [split].'
+        ]
+    return []
+
+
+def _explained_alone(column: Column, values: pd.Series, rows: Rows) -> float:
+    """R² of a small tree on this one column, fitted on the even rows and scored on the odd."""
+    if column.kind == "text" or rows.count < 40 or rows.y is None:
+        return 0.0
+    y = (pd.get_dummies(rows.y) if rows.is_classification else pd.DataFrame(rows.y)).to_numpy(float)
+    if column.kind == "category":
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        means = pd.Series(y[::2] @ np.arange(1, y.shape[1] + 1)).groupby(codes[::2]).mean()
+        x = means.reindex(codes).fillna(means.mean()).to_numpy()
+    else:
+        x = values.rank(method="dense").fillna(0).to_numpy()
+    with config_context(skip_parameter_validation=True):
+        tree = DecisionTreeRegressor(max_depth=6, min_samples_leaf=3).fit(x[::2, None], y[::2])
+        error = y[1::2] - tree.predict(x[1::2, None]).reshape(-1, y.shape[1])
+    variation = ((y[1::2] - y[1::2].mean(axis=0)) ** 2).sum()
+    return float(1 - (error**2).sum() / variation) if variation else 0.0
+
+
+def _duplicates(dataset: Dataset, train: np.ndarray, test: np.ndarray) -> list[str]:
+    frame = pd.DataFrame({name: column.values for name, column in dataset.features.items()}, copy=False)
+    hashes = pd.util.hash_pandas_object(frame, index=False) ^ pd.util.hash_pandas_object(pd.Series(dataset.rows.y), index=False)
+    if count := int(hashes.iloc[test].isin(hashes.iloc[train]).sum()):
+        return [
+            f"{count:,} of the {len(test):,} test rows are duplicates of training rows. If they are repeated records, "
+            "they flatter the test score."
+        ]
+    return []

@@ -1,0 +1,107 @@
+"""Running a job. Heavy imports wait until the workers have been told to start, so that the two overlap."""
+
+import os
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from cvdist import settings
+from cvdist.cluster.choice import Finder, for_job
+from cvdist.cluster.spec import ClusterSpec
+from cvdist.errors import InputError, printable
+from cvdist.job.spec import Job, read_job, validate
+from cvdist.signals import exiting_on_sigterm
+
+if TYPE_CHECKING:
+    from cvdist.result import Result
+
+
+def run(
+    job: str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    *,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    dashboard: bool = False,
+) -> "Result":
+    """Run a job file, as `cvdist run` does. The same call again resumes.
+
+    An active `distributed.Client` is used, unless the arguments or the job's [cluster] say where to run.
+    """
+    loaded = read_job(Path(job))
+    return run_job(loaded, Path(out), cluster_for(loaded, workers, scheduler), dashboard)
+
+
+def cluster_for(job: Job, workers: int | None, scheduler: str | None, **tls: Path | None) -> ClusterSpec:
+    """The job's [cluster], unless the command line asks for local workers or names a scheduler."""
+    if workers is not None and scheduler:
+        raise InputError("Give either --workers, to run on this machine, or --scheduler, not both.")
+    declared, changes = job.spec.cluster, dict[str, Any]()
+    if workers is not None:
+        changes = {"kind": "local", "workers": workers}
+    elif scheduler:
+        changes = {"kind": "existing", "scheduler": scheduler if ":" in scheduler else str(Path(scheduler).absolute())}
+    kept = declared.model_dump(exclude_unset=True)
+    if changes.get("kind", declared.kind) != declared.kind:
+        kept = {key: kept[key] for key in kept.keys() & {"worker_timeout"}}
+    changes |= {name: str(path.absolute()) for name, path in tls.items() if path}
+    return validate(kept | changes, "The cluster options", ClusterSpec) if changes else declared
+
+
+def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
+    given = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
+    if cluster.worker_timeout:
+        given["worker_timeout"] = cluster.worker_timeout
+    elif cluster.kind not in ("local", "existing", "ssh"):
+        given["worker_timeout"] = 6 * 3600  # queues are slow
+    return replace(settings.current.get(), **given)
+
+
+def run_job(job: Job, out: Path, cluster: ClusterSpec, dashboard: bool = False, talk: bool = False) -> "Result":
+    use_active = not cluster.model_fields_set
+    with exiting_on_sigterm(), for_job(cluster, job.folder, out, dashboard, use_active) as find_cluster:
+        return _run(job, out, options_for(job, cluster), find_cluster, talk)
+
+
+def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, talk: bool) -> "Result":
+    began = time.perf_counter()
+    from sklearn import config_context
+
+    from cvdist.engine.journal import Journal
+    from cvdist.engine.session import Session
+    from cvdist.job import folder
+    from cvdist.job.prepare import prepare
+    from cvdist.job.status import Status
+    from cvdist.job.template import written_out
+    from cvdist.result import Result
+    from cvdist.workflow.conduct import conduct
+
+    folder.claim(out)
+    folder.read_summary(out)  # a folder that cannot be read is refused now, not after the search
+    with config_context(enable_metadata_routing=False):
+        prepared = prepare(job)
+        experiment, dataset = prepared.experiment, prepared.dataset
+        with Journal(out) as journal, Status(out).kept() as status:
+            if talk:
+                _tell(experiment.remarks.notes, experiment.remarks.caveats)
+            with Session(experiment.study, options, find_cluster, journal, prepared.sources) as session:
+                session.progress.listeners.append(status.update)
+                result = Result(**vars(conduct(experiment, session, lambda key: folder.saved_model(out, key))))
+            for table in (result.cv_predictions, result.test_predictions):
+                table["row"] = dataset.positions[table["row"].to_numpy(int)]
+            used = {name: column.kind for name, column in dataset.features.items()}
+            result.summary["columns"] = {"target": dataset.target, "used": used, "left_out": dataset.left_out}
+            result.summary["reading"] = job.spec.data.model_dump(include={"missing", "date_format"})
+            result.summary["job"] = job.text if job.file else written_out(prepared)
+            result.summary["timings"]["total"] = time.perf_counter() - began
+            folder.save(out, result, prepared.column_types(), prepared.sources)
+    if not talk:  # the command's summary lists them
+        session.warnings.emit()
+    return result
+
+
+def _tell(notes: list[str], caveats: list[str]) -> None:
+    for line in [*notes, *(f"Caution: {caveat}" for caveat in caveats)]:
+        print(printable(line), file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Showing a result: as text, and as one HTML page."""

@@ -1,0 +1,242 @@
+"""Deciding what each column holds, and converting it. Nothing ambiguous is guessed."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cvdist.errors import InputError, listing
+from cvdist.table import dates, numbers
+from cvdist.table.options import Kind, ReadOptions
+from cvdist.table.raw import RawTable, is_text
+
+SAMPLE = 2000
+RARE_WORDS = 0.05  # a smaller share of words among numbers is taken for stray entries
+MAX_LABELS_TO_COMPARE = 1000
+LONGEST_EXACT_INTEGER = 2**53
+_TRUTHS = {"true": 1.0, "false": 0.0}
+
+
+@dataclass
+class Column:
+    kind: Kind
+    values: pd.Series
+    note: str = ""
+    style: dict[str, Any] = field(default_factory=dict)  # decimal, day_first: for files that leave them open
+
+
+def convert(
+    table: RawTable, kinds: dict[str, Kind | None], options: ReadOptions, styles: dict[str, dict[str, Any]] | None = None
+) -> dict[str, Column]:
+    """Convert the named columns, inferring the kind of those that have none."""
+    file_style = _FileStyle(table)
+
+    def one(name: str) -> Column:
+        return _Reader(table, name, options, file_style, (styles or {}).get(name, {})).read(kinds[name])
+
+    with ThreadPoolExecutor(pa.cpu_count() if len(table) > 50_000 else 1) as threads:  # Arrow releases the GIL
+        return dict(zip(kinds, threads.map(one, kinds)))
+
+
+def _sample(cells: Any) -> Any:
+    step = max(1, len(cells) // 20)  # slices, because `take` would first join all the chunks
+    pieces = [cells.slice(start, SAMPLE // 20) for start in range(0, len(cells), step)] if len(cells) > SAMPLE else [cells]
+    return pa.concat_arrays([chunk for piece in pieces for chunk in piece.chunks] or [pa.array([], cells.type)]).drop_null()
+
+
+class _FileStyle:
+    """What the file's other columns show of how it is written."""
+
+    def __init__(self, table: RawTable) -> None:
+        self.table = table
+
+    @cached_property
+    def decimal(self) -> str | None:
+        proven = set()
+        for column in filter(is_text, self.table.cells.columns):
+            spellings = numbers.Spellings(pc.unique(pc.utf8_trim_whitespace(_sample(column))))
+            if len(spellings.texts) and spellings.is_number.mean() > 0.9:
+                proven |= {mark for mark in ".," if spellings.proving(mark).any()}
+        return proven.pop() if len(proven) == 1 else None
+
+
+class _Reader:
+    def __init__(self, table: RawTable, name: str, options: ReadOptions, file: _FileStyle, style: dict[str, Any]) -> None:
+        self.table, self.name, self.options, self.file, self.style = table, name, options, file, style
+        self.cells = table.cells[name]
+
+    def read(self, kind: Kind | None) -> Column:
+        if not is_text(self.cells):
+            if column := self._already_typed(kind):
+                return column
+            kind = kind or ("category" if pa.types.is_dictionary(self.cells.type) else None)
+            self.cells = self._as_text()
+        if kind in (None, "number") and not self.options.missing and (column := self._plain_numbers(self.cells, kind)):
+            return column
+        trimmed = pc.utf8_trim_whitespace(self.cells)
+        self.cells = pc.if_else(pc.is_in(trimmed, pa.array(["", *self.options.missing])), None, trimmed)
+        if kind in ("category", "text"):
+            return Column(kind, _strings(self.cells))
+        self.known = numbers.without_missing_words(self.cells)
+        if kind != "date" and (column := self._plain_numbers(self.known, kind)):
+            return column
+        sample = _sample(self.known)
+        if not len(sample):
+            sample = self.known.drop_null().slice(0, SAMPLE).combine_chunks()
+        if kind != "date" and pc.all(pc.is_in(pc.utf8_lower(sample), pa.array(_TRUTHS))).as_py():
+            if (truths := _strings(pc.utf8_lower(self.known))).dropna().isin(_TRUTHS).all():
+                return Column("number", truths.map(_TRUTHS).astype(float))
+        if kind == "number" or (kind is None and numbers.Spellings(sample).is_number.mean() >= 0.4):
+            return self._numbers(insist=kind == "number")
+        if kind == "date" or self._are_dates(_strings(sample).drop_duplicates()):
+            return self._dates()
+        return Column("category", _strings(self.cells))
+
+    def _already_typed(self, kind: Kind | None) -> Column | None:
+        stored, types = self.cells.type, pa.types
+        if (types.is_timestamp(stored) or types.is_date(stored)) and kind in (None, "date"):
+            return Column("date", self.cells.cast(pa.timestamp("us"), safe=False).to_pandas())
+        numeric = types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored)
+        if numeric and kind in (None, "number"):
+            return self._finite(self.cells if types.is_integer(stored) else self.cells.cast(pa.float64()))
+        return None
+
+    def _as_text(self) -> Any:
+        try:
+            cells = self.cells
+            if pa.types.is_floating(cells.type):
+                cells = pc.if_else(pc.is_nan(cells), None, cells)
+            return pc.utf8_capitalize(cells.cast(pa.string())) if pa.types.is_boolean(cells.type) else cells.cast(pa.string())
+        except pa.ArrowException:
+            raise InputError(f"The column {self.name!r} holds {self.cells.type}. List it under drop in [data].") from None
+
+    def _plain_numbers(self, cells: Any, kind: Kind | None) -> Column | None:
+        if (values := numbers.plainly(cells)) is None:
+            return None
+        if pa.types.is_integer(values.type):
+            if kind is None and numbers.has_leading_zeros(cells):
+                return Column("category", _strings(cells), f"{self.name} has leading zeros, so it is read as codes.")
+        elif self.options.decimal == "," or (self.table.separator != "," and not self._proves_decimal_point(cells)):
+            return None
+        if kind is None and values.null_count == len(values) > self.cells.null_count:
+            return Column("category", _strings(self.cells))  # nothing but words such as "NA" and "None"
+        ends = pc.min_max(values).as_py() if kind is None else {}
+        if LONGEST_EXACT_INTEGER < (ends.get("max") or 0) < np.inf and pc.all(pc.ascii_is_decimal(cells)).as_py():
+            return Column("category", _strings(cells), f"{self.name} is too long for a number, so it is read as codes.")
+        return self._finite(values)
+
+    def _proves_decimal_point(self, cells: Any) -> bool:
+        return not self.table.separator or bool(numbers.Spellings(_sample(cells)).proving(".").any())
+
+    def _finite(self, values: Any) -> Column:
+        if pa.types.is_floating(values.type) and pc.any(infinite := pc.is_inf(values)).as_py():
+            row = pc.index(infinite, True).as_py()
+            word = str(self.cells[row])
+            if word not in self.options.missing:
+                raise InputError(
+                    f'{self.table.place(row, self.name)}: {word} is not a finite number. To read it as a gap, set missing = ["{word}"] in [data].'
+                )
+            return self._finite(pc.if_else(pc.equal(values, values[row]), None, values))
+        return Column("number", pd.Series(values.to_numpy(), copy=False))
+
+    @cached_property
+    def _distinct(self) -> tuple[Any, np.ndarray]:
+        """The distinct cells, and for each row its position among them, or -1."""
+        texts = pc.unique(self.known).drop_null()
+        return texts, pc.index_in(self.known, texts).fill_null(-1).to_numpy()
+
+    def _refuse(self, flags: np.ndarray, problem: str, remedy: str) -> InputError:
+        texts, codes = self._distinct
+        row = int(np.argmax(np.append(flags, False)[codes]))
+        return InputError(f"{self.table.place(row, self.name)}: {texts[codes[row]].as_py()!r} {problem}. {remedy}")
+
+    def _stray(self, words: np.ndarray, what: str) -> InputError:
+        found = self._distinct[0].filter(words).to_pylist()
+        return self._refuse(
+            words,
+            f"is not a {what}, unlike the rest of the column",
+            f"Correct it, or set in [data] either missing = {found[:5]} to read such words as gaps, or "
+            f'types = {{ "{self.name}" = "category" }}.',
+        )
+
+    def _numbers(self, insist: bool) -> Column:
+        texts, codes = self._distinct
+        spellings, counts = numbers.Spellings(texts), np.bincount(codes[codes >= 0], minlength=len(texts))
+        if (words := ~spellings.is_number).any():
+            share = counts[words].sum() / counts.sum()
+            few = share < RARE_WORDS or (counts[words].sum() <= 2 and share < 0.25)
+            if insist or few or (words.sum() <= 5 and spellings.is_number.sum() > 30):
+                raise self._stray(words, "number")
+            note = f"{self.name} mixes numbers with words ({listing(texts.filter(words).to_pylist(), 3)}), so it is categorical."
+            return Column("category", _strings(self.cells), note)
+        mark = self._decimal_mark(spellings)
+        if not spellings.fits[mark].all():
+            raise self._refuse(~spellings.fits[mark], f"is not a number if the decimal mark is {mark!r}", "Correct it, or set decimal in [data].")
+        return Column("number", pd.Series(np.append(spellings.values(mark), np.nan)[codes]), style={"decimal": mark})
+
+    def _decimal_mark(self, spellings: numbers.Spellings) -> str:
+        proofs = {mark: spellings.proving(mark).sum() for mark in ".,"}
+        if self.options.decimal or any(proofs.values()) or not (ambiguous := spellings.ambiguous()).any():
+            return self.options.decimal or max(proofs, key=proofs.__getitem__)
+        has_comma = pc.any(pc.match_substring(spellings.texts, ",")).as_py()
+        usual = "." if not has_comma and self.table.separator != ";" else None
+        if mark := self.file.decimal or self.style.get("decimal") or usual:
+            return mark
+        raise self._refuse(ambiguous, "could have a decimal mark or a thousands mark", 'Set decimal = "." or "," in [data].')
+
+    def _are_dates(self, sample: pd.Series) -> bool:
+        if self.options.date_format and dates.parse(sample, False, self.options.date_format).notna().mean() >= 0.8:
+            return True
+        shaped = sample[dates.look_like_dates(sample)].head(200)
+        mostly = len(shaped) >= 0.8 * min(len(sample), 200) and dates.look_like_dates(sample).mean() >= 0.8
+        return bool(mostly and dates.parse(shaped, False).notna().mean() >= 0.8)
+
+    def _dates(self) -> Column:
+        distinct, codes = self._distinct
+        texts = _strings(distinct)
+        day_first = None if self.options.date_format else self._day_first(texts)
+        moments = dates.parse(texts, bool(day_first), self.options.date_format)
+        if moments.isna().any():
+            raise self._stray(moments.isna().to_numpy(), "date")
+        values = np.append(moments.to_numpy(), np.datetime64("NaT", "us"))[codes]
+        return Column("date", pd.Series(values), style={} if day_first is None else {"day_first": day_first})
+
+    def _day_first(self, texts: pd.Series) -> bool | None:
+        parts = dates.day_and_month(texts).reindex(texts.index)
+        first, second = parts[0].to_numpy(float), parts[1].to_numpy(float)
+        day_first = self.options.day_first
+        if day_first is None and ((first > 12).any() or (second > 12).any()):
+            day_first = bool((first > 12).sum() >= (second > 12).sum())
+        elif day_first is None:
+            day_first = self.style.get("day_first")
+        if day_first is None and (np.abs(first - second) > 0).any():
+            raise self._refuse(np.abs(first - second) > 0, "could have the day or the month first", "Set day_first = true or false in [data].")
+        if (against := (second if day_first else first) > 12).any():
+            order = "day" if day_first else "month"
+            raise self._refuse(against, f"cannot have the {order} first", "Correct it, or set day_first in [data].")
+        return day_first
+
+
+def _strings(cells: Any) -> pd.Series:
+    return pd.Series(pd.array(cells, dtype="str"))
+
+
+def settle_case(table: RawTable, name: str, labels: pd.Series, options: ReadOptions) -> pd.Series:
+    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which."""
+    if options.label_case == "keep" or labels.head(10 * MAX_LABELS_TO_COMPARE).nunique() > MAX_LABELS_TO_COMPARE:
+        return labels
+    commonest: dict[str, str] = {}
+    merged = {label: commonest.setdefault(label.casefold(), label) for label in labels.value_counts().index}
+    if not (odd := [label for label, kept in merged.items() if label != kept]):
+        return labels
+    if options.label_case == "merge":
+        return labels.map(merged).astype("str")
+    raise InputError(
+        f"{table.place(int((labels == odd[0]).argmax()), name)}: {odd[0]!r} and {merged[odd[0]]!r} differ only in letter "
+        'case. Set label_case = "merge" in [data] if they are one label, or "keep" if they are two.'
+    )

@@ -1,0 +1,49 @@
+"""Dates as people write them. pandas parses; this decides whether the day or the month comes first."""
+
+import warnings
+
+import numpy as np
+import pandas as pd
+from pandas.tseries.api import guess_datetime_format
+
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
+_YEAR_LAST = r"^(\d{1,2})(?:[/-]|\. ?(?=\d{1,2}\. ?\d{4}|\d\d\.\d\d\b))(\d{1,2})[/.-] ?(?:\d{4}|\d\d)(?:[ T,]|$)"
+_OTHER_SHAPES = (
+    r"^\d{4}[/.-]\d{1,2}[/.-]\d{1,2}(?:[ T]|Z?$)",
+    r"^(?:19|20)\d\d-(?:0[1-9]|1[0-2])$",
+    rf"^(?:[a-z]+,? )?(?:{_DAY}[ /-]?{_MONTH},?|{_MONTH} {_DAY},?)[ /-]?(?:\d{{4}}|\d\d)(?:[ ,:]|$)",
+    rf"^{_MONTH}[ -]\d{{4}}$",
+)
+MAX_LENGTH = 45
+
+
+def look_like_dates(texts: pd.Series) -> np.ndarray:
+    shapes = "|".join((_YEAR_LAST.replace(r"(\d{1,2})", r"\d{1,2}"), *_OTHER_SHAPES))
+    return (texts.astype(object).str.contains(shapes, case=False) & (texts.str.len() <= MAX_LENGTH)).to_numpy(bool)
+
+
+def day_and_month(texts: pd.Series) -> pd.DataFrame:
+    """The first two numbers of each date such as 03/04/2024, by position in `texts`."""
+    unsure = texts[~texts.str.match(r"\d{4}")]
+    return unsure.astype(object).str.extract(_YEAR_LAST).dropna().astype(int)
+
+
+def parse(texts: pd.Series, day_first: bool, pattern: str | None = None) -> pd.Series:
+    """Without time zone, in UTC where a zone is given. NaT for what is not a date."""
+
+    def read(part: pd.Series, layout: str, dayfirst: bool = False) -> pd.Series:
+        moments = pd.to_datetime(part, format=layout, dayfirst=dayfirst, errors="coerce", utc=True)
+        return moments.dt.tz_localize(None).dt.as_unit("us")
+
+    with warnings.catch_warnings(action="ignore"):
+        moments = read(texts, pattern or "ISO8601")
+        rest = texts[moments.isna()]
+        rest = rest[look_like_dates(rest)]
+        year_first = rest.str.match(r"\d{4}")
+        for part, dayfirst in ((rest[year_first], False), (rest[~year_first], day_first)):
+            if len(part) and (layout := guess_datetime_format(part.iloc[0], dayfirst)):  # far faster than "mixed"
+                moments[part.index] = read(part, layout)
+            if len(part := part[moments[part.index].isna()]):
+                moments[part.index] = read(part, "mixed", dayfirst)
+    return moments

@@ -1,0 +1,171 @@
+"""CSV and its relatives. The layout is found from the first rows; Arrow reads every cell as text."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
+
+from cvdist.errors import InputError
+from cvdist.table.options import ReadOptions
+from cvdist.table.raw import RawTable, column_names, find_header, folded
+
+SEPARATORS = ",;\t|"
+SAMPLE_ROWS = 300
+BLOCK_BYTES = 4 * 2**20  # also the limit for one row
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    names: list[str]
+    header_lines: int  # lines of text, down to the end of the header
+    header_row: int
+    multiline_cells: bool
+
+
+class DelimitedFile:
+    def __init__(self, source: str, open_file: Callable[[], IO[bytes]], options: ReadOptions, wanted: list[str]) -> None:
+        self.source, self._open, self._options = source, open_file, options
+        self._encoding = options.encoding or "utf-8"
+        try:
+            with self._text() as text:
+                lines = list(islice(text, SAMPLE_ROWS))
+        except UnicodeError as error:
+            raise self._encoding_error() from error
+        except LookupError as error:
+            raise InputError(f'There is no encoding {self._encoding!r}. Try "cp1252", "latin-1" or "utf-16".') from error
+        if not "".join(lines).strip("\ufeff \t\r\n" + SEPARATORS):
+            raise InputError(f"{source} is empty.")
+        lines[0] = lines[0].removeprefix("\ufeff")
+        try:
+            self._layout = self._find_layout(lines, wanted)
+        except csv.Error as error:
+            raise InputError(f"{source} is not a readable table: {error}. Look for a quote that is never closed.") from error
+
+    def _text(self, errors: str = "strict") -> IO[str]:
+        return io.TextIOWrapper(self._open(), self._encoding, errors, newline="")
+
+    def _find_layout(self, lines: list[str], wanted: list[str]) -> _Layout:
+        def regularity(separator: str) -> tuple[bool, float, int]:
+            widths = Counter(len(row) for row in _parse(lines, separator) if "".join(row).strip())
+            width, rows = max(widths.items(), key=lambda entry: entry[::-1], default=(0, 0))
+            return width > 1, round(rows / max(1, widths.total()), 1), width
+
+        csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
+        declared = lines[0].strip().lower().startswith("sep=") and lines[0].rstrip("\r\n")[4:5]  # Excel's hint
+        names_all = [each for each in SEPARATORS if wanted and _has_header(lines, each, wanted)]
+        separator = self._options.separator or declared or max(names_all or SEPARATORS, key=regularity)
+        reader = _parse(lines, separator)
+        rows, ends = zip(*((row, reader.line_num) for row in reader))
+        header = self._options.header_row - 1 if self._options.header_row else find_header(list(rows), wanted)
+        if header >= len(rows):
+            raise InputError(f"header_row is {header + 1}, past the first {len(rows)} rows of {self.source}.")
+        usual = Counter(len(row) for row in rows[header:] if "".join(row).strip()).most_common(1)
+        names = column_names(rows[header], usual[0][0] if usual else 0, self.source)
+        if len(names) > len(rows[header]) and any("".join(row[len(rows[header]) :]).strip() for row in rows[header + 1 :]):
+            names = names[: len(rows[header])]  # so that the first longer row is reported
+        return _Layout(separator, names, ends[header], header + 1, len(rows) < len(lines))
+
+    def _arrow_options(self, careful: Callable[[Any], str] | None = None) -> dict[str, Any]:
+        layout = self._layout
+        return {
+            "read_options": arrow_csv.ReadOptions(
+                column_names=layout.names, skip_rows=layout.header_lines, block_size=BLOCK_BYTES,
+                encoding=self._encoding, use_threads=not careful,
+            ),
+            "parse_options": arrow_csv.ParseOptions(
+                delimiter=layout.separator, ignore_empty_lines=False, invalid_row_handler=careful,
+                newlines_in_values=bool(careful) or layout.multiline_cells,
+            ),
+            "convert_options": arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        }  # fmt: skip
+
+    def read(self) -> RawTable:
+        try:
+            with self._open() as file:
+                cells = arrow_csv.read_csv(file, **self._arrow_options())
+        except (pa.ArrowInvalid, UnicodeError):  # uneven rows need the slower reader, which also explains faults
+            cells = pa.concat_tables(block.cells for block in self.stream())
+        return self._table(cells, 0)
+
+    def _table(self, cells: pa.Table, rows_before: int) -> RawTable:
+        lines = np.arange(len(cells)) + self._layout.header_row + rows_before + 1
+        return RawTable(self.source, cells, lines, self._layout.separator)
+
+    def stream(self) -> Iterator[RawTable]:
+        uneven: dict[int, str] = {}
+
+        def set_aside(row: Any) -> str:
+            uneven[row.number - self._layout.header_lines - 1] = row.text
+            return "skip"
+
+        done, schema = 0, pa.schema(dict.fromkeys(self._layout.names, pa.string()))
+        try:
+            with self._open() as file:
+                for batch in arrow_csv.open_csv(file, **self._arrow_options(set_aside)):
+                    cells = self._with_uneven_rows(pa.table(batch), done, uneven)
+                    yield self._table(cells, done)
+                    done += len(cells)
+        except (pa.ArrowInvalid, UnicodeError) as error:
+            if isinstance(error, UnicodeError) or "UTF8" in str(error):
+                raise self._encoding_error() from error
+            if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+                raise InputError(f"Cannot read {self.source}: {error}. Look for a quote that is never closed.") from error
+        yield self._table(self._with_uneven_rows(schema.empty_table(), done, uneven), done)
+
+    def _with_uneven_rows(self, cells: pa.Table, done: int, uneven: dict[int, str]) -> pa.Table:
+        """Put the rows that Arrow set aside back in their places, padded to the table's width."""
+        places, rows = [], []
+        for number in sorted(uneven):
+            if number - done > len(cells) + len(places):
+                break
+            places.append(number - done - len(places))
+            rows.append(self._mend(uneven.pop(number), number))
+        if not rows:
+            return cells
+        order = np.insert(np.arange(len(cells)), places, np.arange(len(rows)) + len(cells))
+        return pa.concat_tables([cells, pa.table(list(map(list, zip(*rows))), schema=cells.schema)]).take(order)
+
+    def _mend(self, text: str, number: int) -> list[str | None]:
+        row, width = next(_parse([text], self._layout.separator), []), len(self._layout.names)
+        line = number + self._layout.header_row + 1
+        if "".join(row[width:]).strip():
+            raise InputError(
+                f"{self.source}, row {line}, has {len(row)} cells, but the header has {width}. Put quotes around cells "
+                "that hold the separator, or set separator or header_row in [data]."
+            )
+        if text.count('"') % 2 and "\n" in text:
+            raise InputError(f"{self.source}, row {line}, opens a quote that is never closed.")
+        return [cell or None for cell in row[:width]] + [None] * (width - len(row))
+
+    def _encoding_error(self) -> InputError:
+        where = ""
+        with self._text(errors="replace") as text:
+            for number, line in enumerate(text, start=1):
+                if "\ufffd" in line:
+                    before = line[: line.index("\ufffd")]
+                    column = 1 + max(before.count(separator) for separator in SEPARATORS)
+                    name = getattr(self, "_layout", None) and self._layout.names[column - 1 : column]
+                    where = f", row {number}, column {repr(name[0]) if name else column},"
+                    break
+        return InputError(
+            f"{self.source}{where} is not {self._encoding.upper()} text. Save it as UTF-8, or set encoding in [data], "
+            'such as encoding = "cp1252" (Windows) or "utf-16" (Excel\'s Unicode text).'
+        )
+
+
+def _parse(lines: list[str], separator: str) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _has_header(lines: list[str], separator: str, wanted: list[str]) -> bool:
+    return any(len(row) > 1 and set(map(folded, wanted)) <= set(map(folded, row)) for row in _parse(lines[:50], separator))

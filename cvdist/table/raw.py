@@ -1,0 +1,105 @@
+"""A table as it stands in its file: named columns of cells, not yet understood."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cvdist.errors import InputError, nearest
+
+
+def folded(name: str) -> str:
+    return re.sub(r"[\s_]+", " ", name.strip().casefold())
+
+
+def is_text(column: Any) -> bool:
+    return pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+
+
+def blank(column: Any) -> np.ndarray:
+    flags = pc.equal(pc.utf8_trim_whitespace(column), "") if is_text(column) else pc.is_null(column, nan_is_null=True)
+    return flags.fill_null(True).to_numpy(zero_copy_only=False)
+
+
+@dataclass(frozen=True)
+class RawTable:
+    source: str
+    cells: pa.Table
+    lines: np.ndarray  # each row's number as a spreadsheet would show it
+    separator: str = ""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def names(self) -> list[str]:
+        return self.cells.column_names
+
+    def keep(self, flags: np.ndarray) -> "RawTable":
+        if flags.all():
+            return self
+        if flags[: flags.sum()].all():  # dropping only the last rows needs no copy
+            return replace(self, cells=self.cells.slice(0, flags.sum()), lines=self.lines[flags])
+        return replace(self, cells=self.cells.filter(flags), lines=self.lines[flags])
+
+    def find(self, name: str, role: str = "") -> str:
+        """The column of that name, in whatever letter case."""
+        matches = [name] if name in self.names else [each for each in self.names if folded(each) == folded(name)]
+        if len(matches) != 1:
+            raise InputError(f"{self.source} has no column {name!r}{role and f' ({role})'}. {nearest(name, self.names)}")
+        return matches[0]
+
+    def place(self, row: int, name: str) -> str:
+        return f"{self.source}, row {self.lines[row]}, column {name!r}"
+
+    def without_empty_rows(self) -> "RawTable":
+        """Also without repeats of the header, which joining files leaves behind."""
+        keep = np.ones(len(self), dtype=bool)
+        for matches in (lambda cells, _: blank(cells), _repeats_name):
+            rows = np.arange(len(self))
+            for name in self.names:
+                column = self.cells[name] if len(rows) == len(self) else self.cells[name].take(rows)
+                if not len(rows := rows[matches(column, name)]):
+                    break
+            keep[rows] = False
+        return self.keep(keep)
+
+    def without_empty_nameless_columns(self) -> "RawTable":
+        empty = [name for name in self.names if name.startswith(_NAMELESS) and blank(self.cells[name]).all()]
+        return replace(self, cells=self.cells.drop_columns(empty))
+
+
+_NAMELESS = "Unnamed: "
+
+
+def _repeats_name(cells: Any, name: str) -> np.ndarray:
+    if name.startswith(_NAMELESS):
+        return blank(cells)
+    if not is_text(cells):
+        return np.zeros(len(cells), dtype=bool)
+    return pc.equal(cells, name).fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def column_names(header: Iterable[str], width: int, source: str) -> list[str]:
+    names = [" ".join(cell.split()) for cell in header]
+    names = [name or f"{_NAMELESS}{number}" for number, name in enumerate(names + [""] * (width - len(names)))]
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{source} has {count} columns named {name!r}. Rename them, or set header_row in [data].")
+    return names
+
+
+def find_header(rows: list[list[str]], wanted: list[str]) -> int:
+    """Which of the first rows is the header: titles above it fill fewer cells, and lack the wanted names."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    widest = max(Counter(filter(None, filled)).most_common(1)[0][0], int(np.percentile(filled, 75, method="lower")))
+    names = set(map(folded, wanted))
+    for number, row in enumerate(rows[:50]):
+        if names and names <= set(map(folded, row)) and filled[number] >= min(max(2, widest - 1), widest):
+            return number
+    return next(number for number, count in enumerate(filled) if count >= max(min(2, widest), widest - 1))

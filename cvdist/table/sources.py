@@ -1,0 +1,127 @@
+"""Opening a table by its path or URL."""
+
+import datetime
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import fsspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cvdist.errors import InputError, nearest
+from cvdist.table.delimited import DelimitedFile
+from cvdist.table.options import ReadOptions
+from cvdist.table.raw import RawTable, column_names, find_header, folded
+
+BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
+STREAM_ROWS = 50_000
+
+
+def read_table(source: str, options: ReadOptions, wanted: list[str]) -> RawTable:
+    """`wanted` are names that the header is expected to hold."""
+    with _explaining(source):
+        table = _open(source, options, wanted).read().without_empty_rows().without_empty_nameless_columns()
+    if not len(table):
+        raise InputError(f"{source} has a header but no rows.")
+    return table
+
+
+def stream_table(source: str, options: ReadOptions, wanted: list[str]) -> Iterator[RawTable]:
+    with _explaining(source):
+        for block in _open(source, options, wanted).stream():
+            yield block.without_empty_rows()
+
+
+@contextmanager
+def _explaining(source: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError as error:
+        raise InputError(f"There is no file {source}. Paths in a job file are relative to that file.") from error
+    except Exception as error:  # each format, compression and file system has errors of its own
+        raise InputError(f"Cannot read {source}: {error or type(error).__name__}") from error
+
+
+def _open(source: str, options: ReadOptions, wanted: list[str]) -> Any:
+    if source.startswith("sklearn:"):
+        return _Whole(_bundled(source))
+    system, path = fsspec.core.url_to_fs(source) if "://" in source else (fsspec.filesystem("file"), source)
+    if path.lower().endswith((".parquet", ".pq")) or ("http" not in system.protocol and system.isdir(path)):
+        return _Parquet(source, system, path)
+    if path.lower().endswith(WORKBOOKS):
+        with system.open(path) as file:
+            return _Whole(_sheet(source, file, options, wanted))
+    compression = fsspec.utils.infer_compression(path.lower())
+    return DelimitedFile(source, lambda: system.open(path, "rb", compression=compression), options, wanted)
+
+
+class _Whole:
+    def __init__(self, table: RawTable) -> None:
+        self.table = table
+
+    def read(self) -> RawTable:
+        return self.table
+
+    def stream(self) -> Iterator[RawTable]:
+        yield self.table
+
+
+class _Parquet:
+    def __init__(self, source: str, system: Any, path: str) -> None:
+        from pyarrow import dataset
+
+        self.source = source
+        self.dataset = dataset.dataset(path, filesystem=system, format="parquet", partitioning="hive")
+        self.columns = [name for name in self.dataset.schema.names if not name.startswith(("__index_", "__null_dask"))]
+
+    def read(self) -> RawTable:
+        cells = self.dataset.to_table(self.columns)
+        return RawTable(self.source, cells, np.arange(len(cells)) + 1)
+
+    def stream(self) -> Iterator[RawTable]:
+        done = 0
+        for batch in self.dataset.to_batches(self.columns, batch_size=STREAM_ROWS, batch_readahead=0, fragment_readahead=0):
+            yield RawTable(self.source, pa.table(batch), np.arange(len(batch)) + done + 1)
+            done += len(batch)
+
+
+def _bundled(source: str) -> RawTable:
+    from sklearn import datasets
+
+    name = source.removeprefix("sklearn:")
+    if name not in BUNDLED:
+        raise InputError(f"There is no bundled data set {name!r}. {nearest(name, BUNDLED)}")
+    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    return RawTable(source, pa.Table.from_pandas(frame, preserve_index=False), np.arange(len(frame)) + 1)
+
+
+def _sheet(source: str, file: Any, options: ReadOptions, wanted: list[str]) -> RawTable:
+    book = pd.ExcelFile(file, engine="calamine")
+    if options.sheet and options.sheet not in book.sheet_names:
+        raise InputError(f"{source} has no sheet {options.sheet!r}. {nearest(options.sheet, book.sheet_names)}")
+    sheets = {}
+    for name in [options.sheet] if options.sheet else book.sheet_names:
+        cells = book.parse(name, header=None, dtype=object, na_filter=False)
+        if rows := [list(map(_cell_text, row)) for row in cells.to_numpy().tolist()]:
+            sheets[name] = rows, options.header_row - 1 if options.header_row else find_header(rows[:300], wanted)
+    names = set(map(folded, wanted))
+    fitting = [name for name, (rows, header) in sheets.items() if names <= set(map(folded, rows[header]))]
+    if len(fitting) > 1:
+        raise InputError(f"{source} has several sheets that could be the table: {', '.join(fitting)}. Set sheet in [data].")
+    if not sheets:
+        raise InputError(f"{source} is empty.")
+    rows, header = sheets[(fitting or list(sheets))[0]]
+    columns = [pa.array([row[at] or None for row in rows[header + 1 :]], pa.string()) for at in range(len(rows[0]))]
+    cells = pa.table(columns, names=column_names(rows[header], len(columns), source))
+    return RawTable(source, cells, np.arange(len(cells)) + header + 2)
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, datetime.date):
+        return cell.isoformat()
+    return "" if pd.isna(cell) else str(cell)

@@ -1,0 +1,1 @@
+"""The whole procedure: hold out, search, choose, refit, test once."""

@@ -1,0 +1,76 @@
+"""Reasons to doubt a result, and advice for the next run."""
+
+import math
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from cvdist.errors import listing
+from cvdist.workflow.experiment import Experiment
+from cvdist.workflow.scorers import spoken_name, spoken_value
+from cvdist.workflow.selection import Choice
+
+LONG_RUN_SECONDS = 120
+_NATURAL_FLOORS = {"min_samples_leaf": 1, "min_samples_split": 2, "n_neighbors": 1, "max_depth": 1, "degree": 1}
+
+
+def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any]) -> list[str]:
+    found = [*_edges(choice), *_against_baseline(summary), *_sorted_file(experiment)]
+    if summary["test_looks"] > 1:
+        found.append(
+            f"This folder's test set has been scored for {summary['test_looks']} different choices. If earlier scores "
+            "guided your changes, this one is optimistic."
+        )
+    if late := sum(trial.outcomes[0].error == "the time budget ran out" for trial in choice.trials):
+        found.append(f"The time budget ran out before {late:,} of {len(choice.trials):,} candidates were started.")
+    if len(experiment.test) and experiment.classes is not None and experiment.rows.y is not None:
+        if unseen := np.setdiff1d(experiment.rows.y[experiment.test], experiment.classes).tolist():
+            found.append(f"The test rows have labels that no training row has: {listing(list(map(str, unseen)))}.")
+    return found
+
+
+def advice_for(experiment: Experiment, choice: Choice) -> list[str]:
+    seconds = sum(outcome.seconds for trial in choice.trials for outcome in trial.outcomes)
+    could_race = experiment.strategy.method in ("grid", "random") and not (experiment.strategy.race or experiment.metrics.pooled)
+    if could_race and seconds > LONG_RUN_SECONDS and len(choice.trials) >= 10 and len(experiment.folds) >= 4:
+        return ["Racing (race = true) would skip the later folds of candidates that are clearly behind."]
+    return []
+
+
+def _edges(choice: Choice) -> list[str]:
+    winner, found = choice.winner, []
+    peers = [trial for trial in choice.trials if trial.family is winner.family]
+    for name, value in winner.params.items():
+        tried = [trial.params.get(name) for trial in peers]
+        numbers = {each for each in tried if isinstance(each, Real) and not isinstance(each, bool)}
+        if len(numbers) < 3 or not isinstance(value, Real) or isinstance(value, bool):
+            continue
+        short_name = name.split("__")[-1]
+        can_go_lower = value not in (0, _NATURAL_FLOORS.get(short_name))
+        can_go_higher = None not in tried and not (value == 1 and short_name in ("l1_ratio", "subsample", "max_features"))
+        for side, end, open_ended in (("lower", min(numbers), can_go_lower), ("upper", max(numbers), can_go_higher)):
+            if value == end and open_ended:
+                found.append(f"{name} = {value:g} is on the {side} edge of its grid; a better value may lie beyond.")
+    return found
+
+
+def _against_baseline(summary: dict[str, Any]) -> list[str]:
+    metric = summary["metric"]
+    baseline, test = summary["baseline"]["scores"].get(metric, math.nan), summary["test"].get(metric)
+    said = f"the baseline's {spoken_name(metric)} of {spoken_value(metric, baseline):.4g}"
+    if (test["score"] if test else summary["best"]["mean"]) <= baseline:
+        return [f"The chosen model does not beat {said}, which ignores the features."]
+    if test and test["low"] <= baseline:
+        return [f"The chosen model does not clearly beat {said}: that lies within its interval."]
+    return []
+
+
+def _sorted_file(experiment: Experiment) -> list[str]:
+    y = experiment.rows.y
+    if experiment.split.shuffle or experiment.rows.times is not None or y is None or y.ndim != 1:
+        return []
+    ranks = np.unique(y, return_inverse=True)[1]
+    if ranks.std() and abs(np.corrcoef(ranks, np.arange(len(y)))[0, 1]) > 0.5:
+        return ["The rows are sorted by the target and shuffle is off, so each split sees a different range of it."]
+    return []
