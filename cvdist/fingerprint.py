@@ -5,7 +5,6 @@ interpreter. Where that cannot be told, it is unique: doubt costs a fit, never a
 """
 
 import ast
-import hashlib
 import sys
 import uuid
 from contextlib import suppress
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from xxhash import xxh3_128_hexdigest
 
 from cvdist.usercode import is_user_file
 
@@ -38,7 +38,7 @@ class Fingerprinter:
         self._open: list[int] = []
 
     def __call__(self, *values: Any) -> str:
-        return hashlib.sha256(self._describe(values).encode(errors="backslashreplace")).hexdigest()[:32]
+        return xxh3_128_hexdigest(self._describe(values).encode(errors="backslashreplace"))
 
     def _describe(self, value: Any) -> str:
         if type(value) in _SCALARS:
@@ -77,7 +77,7 @@ class Fingerprinter:
             return self(array.shape, array.ravel().tolist())
         by_column = array.ndim > 1 and array.flags.f_contiguous
         content = np.ascontiguousarray(array.T if by_column else array).reshape(-1).view(np.uint8)
-        return self(array.dtype.str, array.shape, by_column, hashlib.sha256(content.data).hexdigest())
+        return self(array.dtype.str, array.shape, by_column, xxh3_128_hexdigest(content.data))
 
     def _state(self, value: Any) -> Any:
         if hasattr(type(value), "fingerprint_parts"):

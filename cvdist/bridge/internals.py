@@ -21,16 +21,16 @@ def ridge_classifier_inputs(model: Any, X: Any, y: Any, weights: Any) -> tuple[A
     return X, signs, weights
 
 
-def ridge_system(X: Any, y: Any, weights: Any, fit_intercept: bool) -> tuple[Any, Any, tuple[Any, ...]]:
+def ridge_system(X: Any, y: Any, weights: Any, fit_intercept: bool, copy: bool) -> tuple[Any, Any, tuple[Any, ...]]:
     """X'X, X'y and the offsets, as Ridge's Cholesky solver forms them."""
     if weights is not None:
         weights = check_weights(weights, X, dtype=X.dtype)
     X, y, *offsets, _ = _preprocess_data(
-        X, y, fit_intercept=fit_intercept, sample_weight=weights, rescale_with_sw=False
+        X, y, fit_intercept=fit_intercept, sample_weight=weights, rescale_with_sw=False, copy=copy, check_input=False
     )
     y = y.reshape(len(y), -1)
     if weights is not None:
-        X, y, _ = _rescale_data(X, y, weights)
+        X, y, _ = _rescale_data(X, y, weights, inplace=True)
     return X.T @ X, X.T @ y, tuple(offsets)
 
 

@@ -19,7 +19,7 @@ from sklearn.model_selection._search_successive_halving import HalvingRandomSear
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Pair, Study
 
-__all__ = ["BaseSearchCV", "Round", "ScikitHalvingGrid", "ScikitHalvingRandom", "read_calls", "rebind"]
+__all__ = ["BaseSearchCV", "Round", "ScikitHalvingGrid", "ScikitHalvingRandom", "WithoutIdleCallbacks", "read_calls", "rebind"]
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
@@ -46,6 +46,17 @@ def rebind(function: Any, **names: Any) -> Any:
     twin = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
     twin.__kwdefaults__ = function.__kwdefaults__
     return functools.update_wrapper(twin, function)
+
+
+class WithoutIdleCallbacks:
+    """scikit-learn makes a callback context for each pair, in quadratic time, even where no callback is set."""
+
+    def _run_search(self, evaluate_candidates: Any, *, callback_ctx: Any = None) -> None:
+        def without_context(*arguments: Any, **keywords: Any) -> Any:
+            return evaluate_candidates(*arguments, **{**keywords, "callback_ctx": None})
+
+        evaluate = evaluate_candidates if hasattr(self, "_skl_callbacks") else without_context
+        super()._run_search(evaluate, callback_ctx=callback_ctx)  # type: ignore[misc]
 
 
 def _clone_later(estimator: Any, **keywords: Any) -> Any:

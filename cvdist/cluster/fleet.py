@@ -36,6 +36,7 @@ class Fleet(OwnCluster):
         self.client.sync(start_all)
 
     def saw(self, worker_names: list[str]) -> None:
+        super().saw(worker_names)
         self._seen.update({name.partition(":")[0]: time.monotonic() for name in worker_names})
 
     def maintain(self) -> None:

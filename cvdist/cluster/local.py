@@ -71,6 +71,7 @@ class LocalCluster(OwnCluster):
         return workers >= self.node.workers
 
     def saw(self, worker_names: list[str]) -> None:
+        super().saw(worker_names)
         if worker_names:
             self._failed_starts = 0
 

@@ -27,6 +27,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from cvdist.cluster import credentials
+from cvdist.cluster.own import MESSAGE_DELAY
 from cvdist.worker.lifetime import ONE_THREAD, die_with
 
 FINISH, RESTART_WORKERS = signal.SIGUSR1, signal.SIGUSR2
@@ -65,6 +66,7 @@ def serve(parent: int, name: str, order: dict[str, Any]) -> None:
             dashboard=False, dashboard_address="127.0.0.1:0",
         )  # fmt: skip
         worker.http_server.stop()
+        worker.batched_stream.interval = MESSAGE_DELAY
         while worker.status.name in ("running", "paused", "closing_gracefully"):
             await asyncio.sleep(0.5)
         os._exit(0)  # without waiting for a fit that nobody will collect

@@ -13,6 +13,7 @@ from cvdist.cluster import credentials as tls
 from cvdist.cluster.base import Cluster
 from cvdist.errors import InputError, import_extra
 
+MESSAGE_DELAY = 0.0  # Dask holds messages back for up to 10 ms a hop, while our workers would sit idle
 _SCHEDULER_SETTINGS = {
     "distributed.scheduler.worker-ttl": None,  # a fit may hold the GIL for hours; TCP notices dead peers
     "distributed.scheduler.idle-timeout": None,
@@ -71,6 +72,7 @@ class OwnCluster(Cluster):
             )
             stack.callback(client.close, timeout=1)
             super().__init__(client)
+            client.scheduler_comm.interval = self.scheduler.client_comms[client.id].interval = MESSAGE_DELAY
             self._parts = stack.pop_all()
         if dashboard:
             link = f"http://127.0.0.1:{self.scheduler.http_server.port}/status"
@@ -78,6 +80,10 @@ class OwnCluster(Cluster):
 
     def _is_someone_elses(self, record: logging.LogRecord) -> bool:
         return record.thread != getattr(self, "_thread", None)
+
+    def saw(self, worker_names: list[str]) -> None:
+        for stream in self.scheduler.stream_comms.values():
+            stream.interval = MESSAGE_DELAY
 
     def invitation(self) -> str:
         """What a node reads from its standard input, so that no key touches a disk or a command line."""

@@ -16,6 +16,8 @@ _SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
 
 
 def driver_script(spec: ClusterSpec, command: list[str], folder: Path) -> str:
+    if not all(word.isprintable() for word in command):
+        raise InputError("A path with a line break in it cannot go into a batch script. Rename the file or folder.")
     seconds = spec.driver_walltime or spec.walltime
     margin = max(10, min(120, seconds // 4))
     if spec.kind == "slurm":

@@ -14,9 +14,10 @@ from cvdist.engine.costs import Costs
 from cvdist.pairs import Batch, Fault, Item, Outcome
 
 BATCH_SECONDS = 0.35  # so a pair of 0.2 s or more travels by itself
-SHORTEST_BATCH_SECONDS = 0.03
+SHORTEST_BATCH_SECONDS = 0.06
 MAX_BATCH = 1000
-WORTH_STEALING_SECONDS = 0.05
+LOOK_AHEAD = 64
+WORTH_STEALING_SECONDS = 0.02
 MAX_UNEXPLAINED_DEATHS = 4
 MAX_WORKERS_LOST = 12
 
@@ -47,7 +48,9 @@ class Backlog:
         if not lane and self._waiting:
             if ahead:
                 return None
-            lane = self._owned[slot] = self._waiting.popleft()
+            if not self._owned and not self._loose and self._costs.typical is None:
+                self._spread(slots)
+            lane = self._owned[slot] = self._longest_waiting()
         lane = lane or self._loose
         if not lane and ahead:
             return None
@@ -65,6 +68,29 @@ class Backlog:
         self.begun |= candidates
         risky = not (self._suspects.isdisjoint(candidates) and self._guilty.isdisjoint(candidates))
         return Batch(items, isolated=risky or any(item.position in self._losses for item in items))
+
+    def _spread(self, slots: int) -> None:
+        """Five folds must not become five long tasks on a hundred workers: cut the lanes into one for each slot."""
+        lanes, parts = list(map(list, self._waiting)), [1] * len(self._waiting)
+        for _ in range(min(slots, self.pending) - len(lanes)):
+            parts[max(range(len(lanes)), key=lambda at: len(lanes[at]) / parts[at])] += 1
+        self._waiting = deque(
+            deque(lane[len(lane) * part // count : len(lane) * (part + 1) // count])
+            for lane, count in zip(lanes, parts)
+            for part in range(count)
+        )
+
+    def _longest_waiting(self) -> Lane:
+        """Of the next few lanes, one not yet measured or else the longest, so that short ones fill the end."""
+
+        def seconds(at: int) -> float:
+            lane = self._waiting[at]
+            return self._costs.of(lane[0]) + len(lane) * self._costs.of(lane[-1]) if self._costs.knows(lane[0]) else math.inf
+
+        best = max(range(min(LOOK_AHEAD, len(self._waiting))), key=seconds)
+        lane = self._waiting[best]
+        del self._waiting[best]
+        return lane
 
     def has_lane(self, slot: Hashable) -> bool:
         return bool(self._owned.get(slot))

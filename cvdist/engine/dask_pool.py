@@ -73,6 +73,7 @@ class DaskPool:
         self._slots: list[Slot] = []
         self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
         self._futures: dict[str, Any] = {}
+        self._collected: list[str] = []
         self._watcher: Any = None
         self._in_flight = 0
         self._idle_since: float | None = None
@@ -232,6 +233,8 @@ class DaskPool:
         key = self._key("pairs" if name == "run_batch" else "data")
         future = self._client.submit(self._task, name, *arguments, key=key, workers=[worker], retries=0)
         self._futures[key] = future
+        while self._collected:  # only now, because a message of its own would make Dask hold the task back
+            self._futures.pop(self._collected.pop()).release()
         return future
 
     async def _bench(self, worker: str, link: _Link) -> Any:
@@ -272,6 +275,8 @@ class DaskPool:
             reply = Reply(raised=error)
         finally:
             link.running.discard(task)
-            if future is not None:
+            if future is not None and reply is None:
                 self._futures.pop(future.key, future).release()
+            elif future is not None:
+                self._collected.append(future.key)
             self._events.put(Event(slot, batch, reply))

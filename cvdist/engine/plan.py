@@ -56,7 +56,8 @@ class Plan:
                 lanes[self._roots[item.candidate], item.fold].append(item)
             else:
                 loose.append(item)
-        return [sorted(lane, key=lambda item: self._ranks[item.candidate]) for lane in lanes.values()], loose
+        by_fold = sorted(lanes.values(), key=lambda lane: lane[0].fold)  # the first fold measures every candidate
+        return [sorted(lane, key=lambda item: self._ranks[item.candidate]) for lane in by_fold], loose
 
 
 def _outline(candidate: Candidate, fingerprint: Fingerprinter) -> list[_Outline]:

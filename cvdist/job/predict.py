@@ -115,12 +115,10 @@ def _on_dask(model: Any, methods: list[str], partitions: list[pd.DataFrame]) -> 
         from dask_ml.wrappers import ParallelPostFit
 
     with dask.config.set({"dataframe.convert-string": False}):
-        delayed = [dask.delayed(partition, traverse=False, pure=False) for partition in partitions]
-        frame = dd.from_delayed(delayed, meta=partitions[0].iloc[:0], verify_meta=False)
+        frame = dd.from_map(partitions.__getitem__, range(len(partitions)), meta=partitions[0].iloc[:0], enforce_metadata=False)
         metas = {f"{method}_meta": np.asarray(getattr(model, method)(partitions[0].iloc[:1])) for method in methods}
-        wrapper = ParallelPostFit(model, **metas)
-        blocks = [list(getattr(wrapper, method)(frame).to_delayed().ravel()) for method in methods]
-        return dask.compute(*blocks, scheduler="threads")
+        wrapper, ends = ParallelPostFit(model, **metas), np.cumsum(list(map(len, partitions)))[:-1]
+        return [np.split(getattr(wrapper, method)(frame).compute(scheduler="threads"), ends) for method in methods]
 
 
 class _Writer(ExitStack):

@@ -9,7 +9,7 @@ from typing import Any
 from sklearn import model_selection
 
 from cvdist import settings
-from cvdist.bridge.seam import BaseSearchCV, ScikitHalvingGrid, ScikitHalvingRandom, rebind
+from cvdist.bridge.seam import BaseSearchCV, ScikitHalvingGrid, ScikitHalvingRandom, WithoutIdleCallbacks, rebind
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 from cvdist.search.rounds import check_size
@@ -39,21 +39,21 @@ class _OnEngine(BaseSearchCV):
         return sum(math.prod(len(v) for v in each.values() if isinstance(v, Sized) and getattr(v, "ndim", 1)) for each in grids)
 
 
-class GridSearchCV(model_selection.GridSearchCV, _OnEngine):
+class GridSearchCV(WithoutIdleCallbacks, model_selection.GridSearchCV, _OnEngine):
     _may_skip_candidates = True
 
 
-class RandomizedSearchCV(model_selection.RandomizedSearchCV, _OnEngine):
+class RandomizedSearchCV(WithoutIdleCallbacks, model_selection.RandomizedSearchCV, _OnEngine):
     _may_skip_candidates = True
 
 
-class HalvingGridSearchCV(ScikitHalvingGrid, _OnEngine):
+class HalvingGridSearchCV(WithoutIdleCallbacks, ScikitHalvingGrid, _OnEngine):
     pass
 
 
-class HalvingRandomSearchCV(ScikitHalvingRandom, _OnEngine):
+class HalvingRandomSearchCV(WithoutIdleCallbacks, ScikitHalvingRandom, _OnEngine):
     pass
 
 
 for _class in _OnEngine.__subclasses__():
-    _class.__doc__ = inspect.getdoc(_class.__bases__[0])
+    _class.__doc__ = inspect.getdoc(_class.__bases__[1])

@@ -21,6 +21,8 @@ class Shortcut(ABC):
     varies: ClassVar[set[str]]  # the parameters that may differ within a family
     stands_in: ClassVar[bool] = False  # `fit` returns something that only built-in scorers may see
 
+    owns_rows = False  # nothing else reads `X`, so it may be overwritten
+
     def __init__(self, X: Any, y: Any, weights: Any, siblings: int) -> None:
         self.X, self.y, self.weights, self.siblings = X, y, weights, siblings
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
@@ -41,7 +42,10 @@ class ElasticNetGram(Shortcut):
             raise Decline
         template = clone(model)
         floats = [np.float64, np.float32]
-        X, y = validate_data(template, self.X, self.y, dtype=floats, copy=True, multi_output=True, y_numeric=True)
+        X, y = validate_data(
+            template, self.X, self.y, dtype=floats, copy=not self.owns_rows, force_writeable=True, multi_output=True,
+            y_numeric=True,
+        )  # fmt: skip
         if X.dtype != np.float64:
             raise Decline  # in float32 the two forms differ by up to 5e-3
         y, gram, Xy, self.offsets = internals.elastic_net_system(X, y, self.weights, model.fit_intercept)
@@ -49,13 +53,14 @@ class ElasticNetGram(Shortcut):
         self.targets = np.ascontiguousarray(y.reshape(len(y), -1).T)
         self.Xy = np.ascontiguousarray(Xy.reshape(len(Xy), -1).T)
         self.shape_only = np.broadcast_to(0.0, X.shape)
-        self.gram = gram
+        self.gram, self.X = gram, None
         return True
 
     def fit(self, model: Any) -> Any:
         settings = {name: getattr(model, name) for name in ("l1_ratio", "tol", "max_iter", "positive")}
         settings.update(alphas=[model.alpha], precompute=self.gram, check_input=False, return_n_iter=True)
-        paths = [model.path(self.shape_only, y, Xy=Xy, **settings) for y, Xy in zip(self.targets, self.Xy)]
+        with config_context(skip_parameter_validation=True):  # the model's own have been checked
+            paths = [model.path(self.shape_only, y, Xy=Xy, **settings) for y, Xy in zip(self.targets, self.Xy)]
         coefficients = np.array([path[1][:, 0] for path in paths])
         gaps, iterations = np.array([path[2][0] for path in paths]), [path[3][0] for path in paths]
         if not np.isfinite(coefficients).all():

@@ -3,10 +3,13 @@
 import copy
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 
 from cvdist.bridge import fitting, internals
 from cvdist.bridge.steps import Step, steps_of
@@ -27,6 +30,7 @@ class _Level:
     notices: dict[Any, Notice] = field(default_factory=dict)
     scored: dict[str, Any] = field(default_factory=dict)  # `transform` of the test and of the training rows
     family: str = ""
+    checked_by: Shortcut | None = None
     shortcut: Shortcut | None = None
     shortcut_seconds: float = 0.0
     shortcut_notices: dict[Any, Notice] = field(default_factory=dict)
@@ -45,16 +49,21 @@ class Walk:
 
     def __init__(self, study: Study, fold: Fold, trail: Trail, scorer: Any, caught: dict[Any, Notice]) -> None:
         self.study, self.fold, self.trail, self.scorer, self.caught = study, fold, trail, scorer, caught
-        self.rows = fold.train
         self.outcome = Outcome("ok")
         self.stand_ins = fitting.sees_only_responses(scorer) and not fitting.routes_to_transform(study)
+
+    @cached_property
+    def rows(self) -> Any:
+        return self.fold.train
 
     def run(self, candidate: Candidate, route: Route, shared_work_done: Callable[[], None]) -> Outcome:
         began = time.perf_counter()
         if any((self.fold, stage.key) in self.trail.failed for stage in route):
             raise Decline
         self.model = candidate.build()
-        *prefix, last = steps_of(self.model, fitting.fit_params_for(self.study, self.model, self.rows))
+        fit_params = fitting.fit_params_for(self.study, self.model)
+        fit_params = fit_params and fitting.fit_params_for(self.study, self.model, self.rows)
+        *prefix, last = steps_of(self.model, fit_params)
         levels = self.trail.levels
         if not levels or levels[0].key is not self.fold:
             levels[:] = [_Level(self.fold)]
@@ -69,10 +78,19 @@ class Walk:
             fitting.fit(last.estimator, self._input(last), self._targets(), last.params_for("fit"))
         fit_time = time.perf_counter() - began - self.outcome.shared_seconds
 
-        began = time.perf_counter()
-        test = self._score(prefix, last, "test", self.fold.test)
-        score_time = time.perf_counter() - began
-        train = self._score(prefix, last, "train", self.rows) if fitting.wants_train_score(self.study) else None
+        # A sibling of the same type has had these very rows, and the scorer's settings, checked.
+        checked = bool(shortcut) and self.stand_ins and levels[-1].checked_by is shortcut
+        with config_context(assume_finite=True, skip_parameter_validation=True) if checked else nullcontext():
+            began = time.perf_counter()
+            test = self._score(prefix, last, "test", self.fold.test)
+            score_time = time.perf_counter() - began
+            train = self._score(prefix, last, "train", self.rows) if fitting.wants_train_score(self.study) else None
+        sides = [list(side.values()) if isinstance(side, dict) else side for side in (test, train) if side is not None]
+        finite = np.isfinite(sides).all()
+        if checked and not finite:
+            levels[-1].checked_by = None
+            raise Decline
+        levels[-1].checked_by = shortcut if finite else None
         self.outcome.value = fitting.result(self.study, self.fold, test, train, fit_time, score_time)
         return self.outcome
 
@@ -108,8 +126,9 @@ class Walk:
         internals.check_params(step.estimator)
         began = time.perf_counter()
         if level.shortcut is None or level.family != stage.family:
-            level.shortcut = None  # free it first
+            level.shortcut = level.checked_by = None  # free it first
             level.shortcut = kind(self._input(step), self._targets(), weights, stage.siblings)
+            level.shortcut.owns_rows = len(self.trail.levels) == 1
             level.family = stage.family
         try:
             with notices.collecting() as caught:
@@ -176,6 +195,6 @@ def _leaves_input_alone(value: Any) -> bool:
         return str(getattr(value, "__module__", "")).startswith("sklearn.") or isinstance(value, type)
     if type(value).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
         return False
-    params = value.get_params(deep=False)
+    params = {name: each for name, each in vars(value).items() if not name.startswith("_") and not name.endswith("_")}
     in_place = any(name.startswith("copy") and not setting for name, setting in params.items())
     return not in_place and all(map(_leaves_input_alone, params.values()))

@@ -1,0 +1,37 @@
+"""Time cvdist beside its peers, in one run, and check that the scores agree.
+
+    python scripts/benchmark.py [PART ...] [--only WORD] [--repeats N] [--refit] [--client]
+"""
+
+import argparse
+import os
+import platform
+import sys
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+
+PARTS = ("searches", "entry_points", "process", "racing", "tables", "scale")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}; all by default")
+    parser.add_argument("--only", default="", help="just the rows whose name holds this word")
+    parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
+    parser.add_argument("--refit", action="store_true", help="include the final refit in the searches")
+    parser.add_argument("--client", action="store_true", help="run cvdist's searches on dask-ml's cluster")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"unknown part: {', '.join(unknown)}")
+    warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"  # for the peers' workers
+    versions = ", ".join(f"{name} {version(name)}" for name in ("scikit-learn", "dask", "dask-ml"))
+    print(f"{os.cpu_count()} cores, Python {platform.python_version()}, {versions}")
+    for part in arguments.parts or PARTS:
+        print(f"\n## {part}\n", flush=True)
+        import_module(f"benchmarks.{part}").main(arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

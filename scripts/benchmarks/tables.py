@@ -1,0 +1,59 @@
+"""Loading a 1 GB CSV of numbers, categories and gaps, and the memory that predicting takes."""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from cvdist.job.dataset import load_dataset
+from cvdist.job.template import job_for_table
+from cvdist.workflow.problem import Remarks
+
+from .timing import best_times
+from .workloads import mixed_table
+
+PEAK = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def write(path, table, size):
+    head, body = table.to_csv(index=False).encode().split(b"\n", 1)
+    with path.open("wb") as file:
+        file.writelines([head + b"\n", *[body] * round(size / len(body))])
+
+
+def main(arguments):
+    X, y = mixed_table(50_000)
+    table = X.round(5).assign(count=np.arange(len(y)) % 997, y=y)
+    table.loc[::17, "x3"] = np.nan
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        path = folder / "large.csv"
+        write(path, table, 10**9)
+        job = job_for_table(str(path), "y", [], [], None)
+        times, _ = best_times(
+            {
+                "cvdist": lambda: load_dataset(job, None, Remarks()).rows.count,
+                "pandas": lambda: len(pd.read_csv(path, engine="pyarrow")),
+            },
+            arguments.repeats,
+        )
+        ratio = times["cvdist"] / times["pandas"]
+        print(f"1 GB CSV: cvdist {times['cvdist']:.2f} s, pandas {times['pandas']:.2f} s: {ratio:.2f}x (target: 1.5x)")
+        table.head(2000).to_csv(folder / "train.csv", index=False)
+        (folder / "job.toml").write_text(
+            '[data]\npath = "train.csv"\ntarget = "y"\n[models.m]\nclass = "sklearn.linear_model.LogisticRegression"'
+        )
+        quietly = {"cwd": folder, "check": True, "capture_output": True}
+        subprocess.run([sys.executable, "-m", "cvdist", "run", "job.toml", "--out", "run"], **quietly)
+        for size in (10**8, 10**9):
+            write(path, table, size)
+            command = [sys.executable, "-c", PEAK, "-m", "cvdist", "predict", "run", str(path), "--out", "out.csv"]
+            times, output = best_times({0: lambda command=command: subprocess.run(command, **quietly).stdout}, 1)
+            print(f"Predicting {size / 1e9:g} GB: {times[0]:.0f} s, peak memory {int(output[0]) / 1e6:.2f} GB")

@@ -1,0 +1,43 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cvdist.fingerprint import Fingerprinter
+
+PROGRAM = """
+import numpy as np, pandas as pd
+from sklearn import config_context, linear_model, metrics, pipeline, preprocessing
+from cvdist.fingerprint import Fingerprinter
+def double(X): return X * 2 if "a" in {"a", "b", "c"} else X
+with config_context(enable_metadata_routing=True):
+    model = pipeline.make_pipeline(
+        preprocessing.FunctionTransformer(double, np.log1p), preprocessing.StandardScaler().set_output(transform="pandas"),
+        linear_model.Ridge(random_state=np.random.RandomState(1)).set_fit_request(sample_weight=True))
+frame = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["u", "v"]), "c": pd.to_datetime(["2020-01-01", None]), "d": [1, "1"]})
+print(Fingerprinter()(model, metrics.get_scorer("f1"), frame, {"p", "q", "r"}))
+"""
+
+
+def test_a_fingerprint_is_the_same_in_every_interpreter():
+    found = {
+        subprocess.check_output([sys.executable, "-c", PROGRAM], env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"
+    }
+    assert len(found) == 1
+
+
+def test_lookalikes_differ():
+    def closure(value):
+        return lambda: value
+
+    values = [
+        1, 1.0, True, "1", np.float32(1), [1], (1,), np.array([1]), np.array([[1]]), np.array([1.0]), None, "None",
+        np.arange(5000), np.r_[np.arange(2500), 0, np.arange(2501, 5000)], sparse.eye(2), sparse.eye(2) * 2,
+        pd.Series([1, "2"]), pd.Series(["1", "2"]), pd.Series(["1", "2"], dtype="category"), pd.Series(["1", None]),
+        pd.DataFrame({"a": [1]}), pd.DataFrame({"b": [1]}), pd.DataFrame({"a": [1]}, index=[4]),
+        closure(1), closure(2), lambda: 1, lambda: 2, np.log, np.exp,
+    ]  # fmt: skip
+    assert len(set(map(Fingerprinter(), values))) == len(values)

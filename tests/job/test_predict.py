@@ -1,0 +1,63 @@
+import pandas as pd
+import pytest
+
+import cvdist
+from cvdist import InputError
+from cvdist.job.predict import predict
+from cvdist.table import delimited
+from tests.commands import command, write_job
+from tests.job.loans import LOGISTIC, job_in, loans
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("predict")
+    cvdist.run(job_in(folder, f'[select]\nthreshold = "f1"\n{LOGISTIC}'), out=folder / "out")
+    return folder / "out"
+
+
+def predicted(run, table, tmp_path, name="out.csv", **saving):
+    table.to_csv(tmp_path / "new.csv", index=False, **saving)
+    said = predict(run, str(tmp_path / "new.csv"), tmp_path / name, {})
+    return pd.read_parquet(tmp_path / name) if "parquet" in name else pd.read_csv(tmp_path / name), " ".join(said)
+
+
+def test_it_repeats_the_test_predictions_with_the_saved_labels_and_threshold(run, tmp_path):
+    command("predict", run, run.with_name("loans.csv"), "--out", tmp_path / "out.csv")
+    rows, expected = pd.read_csv(tmp_path / "out.csv", dtype={"zip": str}), cvdist.load(run).test_predictions
+    assert rows["zip"].tolist() == loans()["zip"].tolist() and "'=cmd" in set(rows["kind"])
+    assert rows["prediction"][expected["row"]].tolist() == expected["prediction"].tolist()
+    assert rows["probability_default"][expected["row"]].tolist() == pytest.approx(expected["probability_default"].tolist())
+    assert ((rows["probability_default"] > 0.5) != (rows["prediction"] == "default")).any()
+
+
+def test_order_case_extra_columns_and_lost_zeros_do_not_matter(run, tmp_path):
+    table = loans(60, seed=2).drop(index=7)
+    messy = table.assign(kind=table["kind"].str.lower(), zip=table["zip"].astype(int), extra=1).drop(columns=["status", "row"])
+    clean, _ = predicted(run, table, tmp_path)
+    found, said = predicted(run, messy.iloc[:, ::-1].rename(columns=str.title), tmp_path, sep=";", decimal=",")
+    assert found["probability_default"].tolist() == clean["probability_default"].tolist() and "spell" in said
+
+
+def test_unseen_categories_are_named_and_a_missing_column_is_an_error(run, tmp_path):
+    assert "kind has 9 rows with categories unseen in training: 'boat' (9)" in predicted(run, loans(9).assign(kind="boat"), tmp_path)[1]
+    with pytest.raises(InputError, match="no column 'income'"):
+        predicted(run, loans().drop(columns="income"), tmp_path)
+    with pytest.raises(InputError, match="row 2, column 'income'"):
+        predicted(run, loans().assign(income="lots"), tmp_path, "never.csv")
+    assert not list(tmp_path.glob("*never*"))
+
+
+def test_many_partitions_give_the_same_rows_in_order_and_parquet_is_exact(run, tmp_path, monkeypatch):
+    whole, _ = predicted(run, loans(), tmp_path, "whole.parquet")
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
+    pd.testing.assert_frame_equal(predicted(run, loans(), tmp_path, "parts.parquet")[0], whole)
+    assert "=cmd" in set(whole["kind"]) and whole["income"].equals(loans()["income"])
+    assert predicted(run, loans(), tmp_path)[0]["prediction"].tolist() == whole["prediction"].tolist()
+
+
+def test_the_users_own_classes_come_from_the_run_folder(tmp_path):
+    command("run", write_job(tmp_path, candidates=1), "--out", tmp_path / "out")
+    (tmp_path / "beside.py").unlink()
+    command("predict", tmp_path / "out", tmp_path / "table.csv", "--out", tmp_path / "new.csv")
+    assert pd.read_csv(tmp_path / "new.csv")[["y", "prediction"]].corr().iloc[0, 1] > 0.9

@@ -1,0 +1,93 @@
+import os
+import re
+import shutil
+import subprocess
+from html.parser import HTMLParser
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_wine
+from sklearn.linear_model import Ridge
+from sklearn.tree import DecisionTreeClassifier
+
+import cvdist
+from cvdist.report import page
+from tests.job.loans import job_in, loans
+
+HOSTILE = "<script>alert(1)</script>$\\x$"
+MODELS = """
+[models.tree]
+class = "sklearn.tree.DecisionTreeClassifier"
+grid = { max_depth = [1, 3, "None"], criterion = ["gini", "entropy", "<img src=x onerror=alert(1)>"] }
+"""
+
+
+@pytest.fixture(scope="module")
+def report(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("report")
+    table = loans(300).rename(columns={"income": HOSTILE}).replace({"status": {"default": HOSTILE}})
+    cvdist.run(job_in(folder, MODELS, table), out=folder / "out")
+    return folder / "out" / "report.html"
+
+
+def tags_in(text):
+    found, parser = [], HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: found.append((tag, dict(attributes)))
+    parser.feed(text)
+    return found
+
+
+def test_the_page_has_every_part_needs_no_network_and_keeps_text_as_text(report):
+    text = report.read_text()
+    parts = ["95% interval", "baseline", "Tied with", "Leaderboard", "tree: max_depth", "by ", "Confusion", "ROC,", "Precision and",
+             "Calibration", "held out", "Left out", "15 fits failed", "each worker", "fits saved", "fingerprint", "[models.tree]"]  # fmt: skip
+    assert [part for part in parts if part not in text] == [] and "could not be drawn" not in text
+    tags = tags_in(text)
+    assert [tag for tag, _ in tags if tag in ("script", "img")] == ["script"]
+    links = [value for _, attributes in tags for name, value in attributes.items() if name.endswith(("src", "href"))]
+    assert all(link.startswith(("#", "data:")) for link in links)
+    assert not {"script", "img"} & {tag for tag, _ in tags_in(cvdist.load(report.parent)._repr_html_())}
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
+def test_in_a_browser_the_plots_have_size_and_the_leaderboard_sorts(report, tmp_path):
+    probe = """<script>
+const ranks = () => [...document.querySelectorAll("#leaderboard tbody tr")].map(row => row.cells[0].textContent).join("");
+const before = ranks();
+document.querySelectorAll("#leaderboard th")[2].click();
+const drawn = [...document.querySelectorAll("figure svg")].filter(svg => svg.getBoundingClientRect().height > 60).length;
+document.title = [before, ranks(), drawn, document.documentElement.scrollWidth <= innerWidth].join(" ");
+</script></body>"""
+    (tmp_path / "probed.html").write_text(report.read_text().replace("</body>", probe))
+    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
+             "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}", "--window-size=500,900"]  # fmt: skip
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    dom = subprocess.run(["chromium", *flags, "--dump-dom", (tmp_path / "probed.html").as_uri()], capture_output=True, text=True).stdout
+    before, after, drawn, fits_the_window = re.search("<title>(.*?)</title>", dom)[1].split()
+    assert (before, drawn, fits_the_window) == ("123456777", "8", "true") and after[0] == "6" and after.endswith("777")
+
+
+def test_regression_and_several_classes(data, tmp_path):
+    text = cvdist.tune(Ridge(), {"alpha": np.logspace(-2, 3, 6)}, *data, n_jobs=1).report(tmp_path / "a.html").read_text()
+    assert "Residuals" in text and "Ridge: alpha" in text and ">100<" in text and "could not be drawn" not in text
+    text = cvdist.tune(DecisionTreeClassifier(), {}, *load_wine(return_X_y=True), n_jobs=1).report(tmp_path / "b.html").read_text()
+    assert "each class against the rest" in text and "could not be drawn" not in text
+
+
+def test_it_stays_small_with_many_candidates_and_rows(data, tmp_path):
+    result = cvdist.tune(Ridge(), {"alpha": [1, 2], "tol": [0.1, 0.2]}, *data, n_jobs=1)
+    params = [{"alpha": 1 + number / 7, "tol": number % 50} for number in range(10_000)]
+    result.candidates = pd.concat([result.candidates] * 2500, ignore_index=True).assign(
+        params=params, candidate=range(10_000), chosen=np.arange(10_000) == 0
+    )
+    result.pairs = pd.concat([result.pairs] * 2500, ignore_index=True).assign(candidate=np.arange(50_000) // 5)
+    result.test_predictions = result.test_predictions.sample(1_000_000, replace=True, random_state=0)
+    text = result.report(tmp_path / "report.html").read_text()
+    assert len(text.encode()) < 5e6 and "could not be drawn" not in text
+
+
+def test_a_fault_in_the_report_loses_no_result(tmp_path, monkeypatch, capsys, client):
+    monkeypatch.setattr(page, "as_page", lambda record: 1 / 0)
+    score = cvdist.run(job_in(tmp_path), out=tmp_path / "out").test_score
+    assert cvdist.load(tmp_path / "out").test_score == score and "report could not be written" in capsys.readouterr().err
