@@ -19,7 +19,9 @@ JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
 Table = Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or xlsx; a path or URL.")]
-Data = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="A [data] key for the table, such as day_first=true.")]
+Data = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="A [data] key for the table, such as day_first=true.")
+]
 Group = Annotated[list[str] | None, Option(metavar="COLUMN", help="With a table: keep these groups whole.")]
 Time = Annotated[str | None, Option(metavar="COLUMN", help="With a table: split in this column's order.")]
 TlsFile = Annotated[Path | None, Option(metavar="FILE", help="For a scheduler that uses TLS.")]
@@ -32,7 +34,9 @@ def _print_version(asked: bool) -> None:
 
 
 @app.callback()
-def _(version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False) -> None:
+def _(
+    version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Choose a machine-learning model honestly, on one machine or a cluster."""
 
 
@@ -61,7 +65,9 @@ def run(
 
         if source.lower().endswith(".toml") and (target or data or group or time):
             raise InputError("--target, --data, --group and --time are for a table. Put these in the job file.")
-        job = job_for_table(source, target, data or [], group or [], time) if target else read_job(Path(source), data_dir)
+        job = (
+            job_for_table(source, target, data or [], group or [], time) if target else read_job(Path(source), data_dir)
+        )
         cluster = cluster_for(job, workers, scheduler, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key)
         with cvdist.options(progress=True, retry_failed=retry_failed):
             result = run_job(job, out, cluster, dashboard, talk=True)

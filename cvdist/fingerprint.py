@@ -5,6 +5,7 @@ interpreter. Where that cannot be told, it is unique: doubt costs a fit, never a
 """
 
 import ast
+import pickle
 import sys
 import uuid
 from contextlib import suppress
@@ -100,6 +101,8 @@ class Fingerprinter:
         try:
             recipe = value.__reduce_ex__(4)
         except Exception:
+            with suppress(Exception):
+                return pickle.dumps(value, protocol=4)  # compiled functions and patterns, which pickle by name
             # Locks and open files hold nothing that a score depends on.
             return type(value) if type(value).__module__ in ("_thread", "_io") else uuid.uuid4().hex
         if isinstance(recipe, str):  # a named global, such as a ufunc or a cached function
@@ -107,6 +110,8 @@ class Fingerprinter:
         make, arguments, state, items, entries = (*recipe, None, None, None)[:5]
         if type(state) is dict:
             state = dict(sorted(state.items(), key=lambda item: str(item[0])))
+            if type(value).__name__.endswith("MetadataRequest"):
+                state.pop("owner", None)  # kept only to be named in messages
         return make, arguments, state, list(items or ()), list(entries or ())
 
     def _definition(self, code: Any) -> Any:
@@ -173,7 +178,7 @@ def _pandas_state(pandas: Any, value: Any) -> Any:
         return "values", np.asarray(value)
     if isinstance(value, pandas.api.extensions.ExtensionArray):
         codes, distinct = value.factorize()
-        return str(value.dtype), codes, distinct.astype(object) if value.dtype.kind == "O" else distinct.tolist()
+        return str(value.dtype), codes, distinct.astype("int64") if value.dtype.kind in "mM" else distinct.tolist()
     return None
 
 

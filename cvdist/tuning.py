@@ -90,7 +90,9 @@ def tune(
     strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
     metrics = scorers.own_metric(families[0].estimator) if scoring is None else scoring
     with config_context(enable_metadata_routing=False), checkpointed():  # weights go to every fit and score
-        experiment = Experiment(X, rows, *splits.hold_out(rows, split), split, families, strategy, remarks, metrics, positive)
+        experiment = Experiment(
+            X, rows, *splits.hold_out(rows, split), split, families, strategy, remarks, metrics, positive
+        )
         with (
             for_python(n_jobs, options, needs_dask=method == "hyperband") as find_cluster,
             Session(experiment.study, options, find_cluster, open_journal()) as session,
@@ -114,7 +116,9 @@ def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list
             raise InputError(f"Pass an estimator such as Ridge(); got {model!r}.")
         grids, order = grid.get(name) or {}, simpler.get(name) if isinstance(simpler, dict) else simpler
         order = [order] if isinstance(order, str) else list(order or ())
-        families.append(Family(name, model, [grids] if isinstance(grids, Mapping) else list(grids), seed, simpler=order))
+        families.append(
+            Family(name, model, [grids] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
+        )
     if len({is_classifier(family.estimator) for family in families}) != 1:
         raise InputError("Pass at least one model, and either classifiers or regressors, not both.")
     return families
@@ -143,7 +147,9 @@ def _times(time: Any) -> np.ndarray:
         try:
             times = pd.to_datetime(times, utc=True, format="ISO8601").dt.tz_localize(None)
         except (ValueError, TypeError) as error:
-            raise InputError("time must hold numbers, datetimes or ISO dates. Convert it with pandas.to_datetime.") from error
+            raise InputError(
+                "time must hold numbers, datetimes or ISO dates. Convert it with pandas.to_datetime."
+            ) from error
     if times.isna().any():
         raise InputError(f"time is missing at row {times.isna().argmax()}. Fill it in or remove the row.")
     return times.to_numpy()

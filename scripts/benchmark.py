@@ -1,6 +1,6 @@
 """Time cvdist beside its peers, in one run, and check that the scores agree.
 
-    python scripts/benchmark.py [PART ...] [--only WORD] [--repeats N] [--refit] [--client]
+python scripts/benchmark.py [PART ...] [--only WORD] [--repeats N] [--refit] [--client]
 """
 
 import argparse

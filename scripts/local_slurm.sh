@@ -23,7 +23,7 @@ SlurmctldPort=${SLURM_TEST_PORT:-16817}
 SlurmdPort=$((${SLURM_TEST_PORT:-16817} + 1))
 CommunicationParameters=NoCtldInAddrAny,NoInAddrAny
 SlurmUser=root
-AuthInfo=socket=$dir/munge.socket
+AuthInfo=socket=$dir/munge.socket,cred_expire=10
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/none
 SelectType=select/cons_tres

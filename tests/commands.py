@@ -55,7 +55,9 @@ def write_job(folder, candidates=8, params="", extra="", name="job.toml"):
     if not (folder / "table.csv").exists():
         rng = np.random.default_rng(0)
         X = rng.normal(size=(100, 3))
-        pd.DataFrame(X, columns=list("abc")).assign(y=X @ [1, 2, 3] + rng.normal(size=100)).to_csv(folder / "table.csv", index=False)
+        pd.DataFrame(X, columns=list("abc")).assign(y=X @ [1, 2, 3] + rng.normal(size=100)).to_csv(
+            folder / "table.csv", index=False
+        )
         shutil.copy(Path(__file__).with_name("estimators.py"), folder / "beside.py")
     log = json.dumps(str(folder / "fits.log"))
     (folder / name).write_text(f"""

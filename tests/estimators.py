@@ -52,7 +52,14 @@ class Model(RegressorMixin, BaseEstimator):
     """Least squares, shrunk. It misbehaves where `shrink` is `bad`, or always if `bad` is None."""
 
     def __init__(self, shrink=0.0, seconds=0.0, how=None, bad=None, log=None, from_rows=0):
-        self.shrink, self.seconds, self.how, self.bad, self.log, self.from_rows = shrink, seconds, how, bad, log, from_rows
+        self.shrink, self.seconds, self.how, self.bad, self.log, self.from_rows = (
+            shrink,
+            seconds,
+            how,
+            bad,
+            log,
+            from_rows,
+        )
 
     def fit(self, X, y):
         note(self.log, f"{self.shrink} {os.getpid()}")

@@ -19,7 +19,15 @@ from sklearn.model_selection._search_successive_halving import HalvingRandomSear
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Pair, Study
 
-__all__ = ["BaseSearchCV", "Round", "ScikitHalvingGrid", "ScikitHalvingRandom", "WithoutIdleCallbacks", "read_calls", "rebind"]
+__all__ = [
+    "BaseSearchCV",
+    "Round",
+    "ScikitHalvingGrid",
+    "ScikitHalvingRandom",
+    "WithoutIdleCallbacks",
+    "read_calls",
+    "rebind",
+]
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 

@@ -46,7 +46,11 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
         return {"apiVersion": version, "kind": kind, "metadata": metadata, **body}
 
     def job(role: str, command: list[str], size: int, volumes: dict[str, Any], **policy: Any) -> dict[str, Any]:
-        volumes = {SECRET_MOUNT: {"secret": {"secretName": name, "defaultMode": 0o440}}, "/tmp": {"emptyDir": {}}, **volumes}
+        volumes = {
+            SECRET_MOUNT: {"secret": {"secretName": name, "defaultMode": 0o440}},
+            "/tmp": {"emptyDir": {}},
+            **volumes,
+        }
         container = {
             "name": role,
             "image": spec.image,
@@ -103,7 +107,11 @@ def submit(resources: list[dict[str, Any]]) -> str:
     if not shutil.which("kubectl"):
         raise InputError("kubectl is not on the PATH. Install it, or use --dry-run to see the manifests.")
     metadata = resources[0]["metadata"]
-    selection = ["-l", f"cvdist/run={metadata['name']}", *(["-n", metadata["namespace"]] if "namespace" in metadata else [])]
+    selection = [
+        "-l",
+        f"cvdist/run={metadata['name']}",
+        *(["-n", metadata["namespace"]] if "namespace" in metadata else []),
+    ]
     removal = " ".join(["kubectl delete job,service,configmap,secret", *selection])
     if _kubectl(["get", "job", "-o", "name", *selection]):  # new credentials would cut its workers off
         raise InputError(f"This run is on the cluster already. To resume or change it, first run: {removal}")
@@ -121,7 +129,9 @@ def _kubectl(arguments: list[str], text: str = "") -> str:
 
 def check_in_pod() -> None:
     if "CVDIST_CREDENTIALS" not in os.environ:
-        raise InputError('A job with kind = "kubernetes" is started with `cvdist submit`. Use --workers N to run it here.')
+        raise InputError(
+            'A job with kind = "kubernetes" is started with `cvdist submit`. Use --workers N to run it here.'
+        )
 
 
 class PodCluster(OwnCluster):

@@ -51,6 +51,7 @@ def serve(parent: int, name: str, order: dict[str, Any]) -> None:
     import dask
     import numpy
     from distributed import Worker
+    from distributed.utils import get_ip
 
     die_with(parent)
     for number in (signal.SIGTERM, FINISH, RESTART_WORKERS):
@@ -60,8 +61,9 @@ def serve(parent: int, name: str, order: dict[str, Any]) -> None:
     logging.getLogger("distributed").setLevel(order["log_level"])
 
     async def work() -> None:
+        facing_the_driver = get_ip(urlsplit(order["address"]).hostname)  # the default is every interface
         worker = await Worker(
-            order["address"], name=name, nthreads=1, security=credentials.security_from(order["credentials"]),
+            order["address"], host=facing_the_driver, name=name, nthreads=1, security=credentials.security_from(order["credentials"]),
             memory_limit=order["memory"], local_directory=order["scratch"], death_timeout=60,
             dashboard=False, dashboard_address="127.0.0.1:0",
         )  # fmt: skip

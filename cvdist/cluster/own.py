@@ -58,7 +58,9 @@ class OwnCluster(Cluster):
                 logger = logging.getLogger(f"distributed.{name}")
                 logger.addFilter(self._is_someone_elses)
                 stack.callback(logger.removeFilter, self._is_someone_elses)
-            work = work or stack.enter_context(tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True))
+            work = work or stack.enter_context(
+                tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True)
+            )
             self._runner = LoopRunner()
             self._runner.start()
             stack.callback(self._runner.stop)

@@ -33,7 +33,9 @@ driver=$!
 trap 'out_of_time=1; kill -TERM $driver' USR1
 trap 'kill -TERM $driver' TERM
 # A trapped signal ends `wait` early, so wait again until the driver has saved and gone.
-while wait $driver; status=$?; kill -0 $driver 2>/dev/null; do :; done
+while kill -0 $driver 2>/dev/null; do wait $driver; done
+wait $driver
+status=$?
 if [ -n "${{out_of_time:-}}" ] && {{ [ $status = {RESUMABLE} ] || [ $status -gt 128 ]; }}; then
     {again}
 fi

@@ -66,7 +66,9 @@ def worker_job(spec: ClusterSpec, name: str, address: str, folder: Path) -> Any:
     command += ["--credentials", str(_credentials_in(folder)), *node_arguments(name, spec.processes, memory * 9 // 10)]
     resources = spec.processes, memory * spec.processes, spec.walltime
     never_requeue = ["--no-requeue"] if spec.kind == "slurm" else []
-    return queue_job(spec, "worker", f"exec {shlex.join(command)}", folder / LOGS / f"{name}.log", resources, never_requeue)
+    return queue_job(
+        spec, "worker", f"exec {shlex.join(command)}", folder / LOGS / f"{name}.log", resources, never_requeue
+    )
 
 
 def _credentials_in(folder: Path) -> Path:

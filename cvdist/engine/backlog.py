@@ -85,7 +85,11 @@ class Backlog:
 
         def seconds(at: int) -> float:
             lane = self._waiting[at]
-            return self._costs.of(lane[0]) + len(lane) * self._costs.of(lane[-1]) if self._costs.knows(lane[0]) else math.inf
+            return (
+                self._costs.of(lane[0]) + len(lane) * self._costs.of(lane[-1])
+                if self._costs.knows(lane[0])
+                else math.inf
+            )
 
         best = max(range(min(LOOK_AHEAD, len(self._waiting))), key=seconds)
         lane = self._waiting[best]

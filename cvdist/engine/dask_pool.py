@@ -173,7 +173,9 @@ class DaskPool:
     async def _watch(self) -> None:
         try:
             while True:
-                await asyncio.sleep(POLL_SECONDS if self._links and self._cluster.is_complete(len(self._links)) else 0.02)
+                await asyncio.sleep(
+                    POLL_SECONDS if self._links and self._cluster.is_complete(len(self._links)) else 0.02
+                )
                 await self._look_around()
         except Exception as error:
             self._events.put(RunError(f"Lost the connection to the Dask scheduler ({error!r}). Run again to resume."))

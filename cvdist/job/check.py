@@ -31,16 +31,26 @@ def check(job: Job) -> tuple[str, bool]:
 
     sizes = [(len(each.train), len(each.test)) for each in experiment.folds[:10]]
     lines = [*experiment.remarks.notes, *(f"Caution: {each}" for each in experiment.remarks.caveats), ""]
-    lines.append(f"{len(prepared.dataset.features)} features; {len(experiment.train):,} training rows; {len(experiment.test):,} test rows")
+    lines.append(
+        f"{len(prepared.dataset.features)} features; {len(experiment.train):,} training rows; {len(experiment.test):,} test rows"
+    )
     lines.append(splits.describe(experiment.training, experiment.split, experiment.folds))
-    lines += [f"  fold {number}: trains on {train:,} rows, scores {test:,}" for number, (train, test) in enumerate(sizes, 1)]
+    lines += [
+        f"  fold {number}: trains on {train:,} rows, scores {test:,}" for number, (train, test) in enumerate(sizes, 1)
+    ]
     lines.append("")
     folds, seconds, pairs = len(experiment.folds) + sum(map(len, experiment.inner_folds)), 0.0, 0
     for family, trial, outcome in zip(families, trials, outcomes):
         count = experiment.candidates_in(family)
         pairs, seconds = pairs + count * folds, seconds + count * folds * outcome.seconds
-        verdict = f"took {outcome.seconds:.2f} s" if outcome.status == "ok" else f"failed ({outcome.status}): {cause_of(outcome.error, 5)}"
+        verdict = (
+            f"took {outcome.seconds:.2f} s"
+            if outcome.status == "ok"
+            else f"failed ({outcome.status}): {cause_of(outcome.error, 5)}"
+        )
         lines.append(f"{family.name}: {count:,} candidates. One fit of {trial.candidate} {verdict}")
     workers = job.spec.cluster.workers or usable_cores()
-    lines.append(f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, before any work is shared.")
+    lines.append(
+        f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, before any work is shared."
+    )
     return "\n".join(lines), all(outcome.status == "ok" for outcome in outcomes)

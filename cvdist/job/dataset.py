@@ -52,7 +52,9 @@ class _Roles:
         else:
             self.features = list(dict.fromkeys(table.find(name, "listed under features") for name in data.features))
             for name in (name for name in self.features if name == self.target or name in self.left_out):
-                raise InputError(f"{name!r} is listed under features, but it is also {self.left_out.get(name, 'the target')}.")
+                raise InputError(
+                    f"{name!r} is listed under features, but it is also {self.left_out.get(name, 'the target')}."
+                )
             unused = [name for name in table.names if name not in (self.target, *self.features, *self.left_out)]
             self.left_out |= dict.fromkeys(unused, "not listed under features")
         self.kinds: dict[str, Kind | None] = dict.fromkeys([*self.features, self.target, *filter(None, [self.time])])
@@ -65,7 +67,7 @@ def load_dataset(job: Job, task: str | None, remarks: Remarks) -> Dataset:
     data = job.spec.data
     if data.target is None and not data.path.startswith("sklearn:"):
         raise InputError("data.target: this key is required. It names the column to predict.")
-    table, positions = _labelled_rows(job, data.path, remarks)
+    table, positions, unlabelled = _labelled_rows(job, data.path, remarks)
     roles = _Roles(job, table)
     if task == "regression" or _is_truth(table, roles.target):
         roles.kinds[roles.target] = "number" if task == "regression" else "category"
@@ -73,24 +75,29 @@ def load_dataset(job: Job, task: str | None, remarks: Remarks) -> Dataset:
     remarks.notes += [column.note for column in columns.values() if column.note]
     count, test = len(table), None
     if (path := _test_file(job)) is not None:
-        other, more_positions = _labelled_rows(job, path, remarks)
+        other, more_positions, more_unlabelled = _labelled_rows(job, path, remarks)
+        unlabelled += more_unlabelled
         kinds: dict[str, Kind | None] = {name: column.kind for name, column in columns.items()}
         more = _converted(job, other, roles, kinds, {name: column.style for name, column in columns.items()})
         for name, column in columns.items():
             column.values = pd.concat([column.values, more[name].values], ignore_index=True)
         positions, test = np.r_[positions, more_positions], np.arange(len(other)) + count
     if not (known := columns[roles.target].values.notna().to_numpy()).all():  # words such as NA among numbers
-        remarks.notes.append(_no_target((~known).sum()))
+        unlabelled += (~known).sum()
         for column in columns.values():
             column.values = column.values[known].reset_index(drop=True)
         table, positions = table.keep(known[:count]), positions[known]
         test = None if test is None else np.arange(len(table), known.sum())
+    if unlabelled:
+        remarks.notes.append(f"{unlabelled:,} rows have no target and are left out.")
     y, is_classification = _target(table, roles.target, columns[roles.target], task, job, remarks)
     rows = Rows(
         len(y),
         y,
         is_classification,
-        group_codes(pd.DataFrame({name: columns[name].values for name in roles.groups}), remarks) if roles.groups else None,
+        group_codes(pd.DataFrame({name: columns[name].values for name in roles.groups}), remarks)
+        if roles.groups
+        else None,
         columns[roles.time].values.to_numpy() if roles.time else None,
         columns[roles.weight].values.to_numpy(float) if roles.weight else None,
     )
@@ -100,15 +107,14 @@ def load_dataset(job: Job, task: str | None, remarks: Remarks) -> Dataset:
 
 def _test_file(job: Job) -> str | None:
     test = job.spec.split.test
-    is_file = isinstance(test, str) and (not job.spec.split.time or test.lower().endswith(_TABLE_SUFFIXES) or "/" in test)
+    is_file = isinstance(test, str) and (
+        not job.spec.split.time or test.lower().endswith(_TABLE_SUFFIXES) or "/" in test
+    )
     return str(test) if is_file else None
 
 
-def _no_target(count: int) -> str:
-    return f"{count:,} rows have no target and are left out."
-
-
-def _labelled_rows(job: Job, path: str, remarks: Remarks) -> tuple[RawTable, np.ndarray]:
+def _labelled_rows(job: Job, path: str, remarks: Remarks) -> tuple[RawTable, np.ndarray, int]:
+    """The rows that have a target, their positions, and how many have none."""
     data = job.spec.data
     table = read_table(job.locate(path), data, [data.target] if data.target else [])
     cells = table.cells[table.find(data.target or "target", "the target")]
@@ -117,17 +123,17 @@ def _labelled_rows(job: Job, path: str, remarks: Remarks) -> tuple[RawTable, np.
         labelled &= ~pc.is_in(pc.utf8_trim_whitespace(cells), pc.cast(data.missing, cells.type)).to_numpy()
     if not labelled.any():
         raise InputError(f"The target {data.target!r} is empty in every row of {table.source}.")
-    if not labelled.all():
-        remarks.notes.append(_no_target((~labelled).sum()))
     table = without_footer(table.keep(labelled), data, remarks.notes)
-    return table, np.flatnonzero(labelled)[: len(table)]
+    return table, np.flatnonzero(labelled)[: len(table)], int((~labelled).sum())
 
 
 def _is_truth(table: RawTable, name: str) -> bool:
     return str(table.cells[name][0].as_py()).strip().lower() in ("true", "false")
 
 
-def _converted(job: Job, table: RawTable, roles: _Roles, kinds: dict[str, Kind | None], styles: Any) -> dict[str, Column]:
+def _converted(
+    job: Job, table: RawTable, roles: _Roles, kinds: dict[str, Kind | None], styles: Any
+) -> dict[str, Column]:
     own = {name: table.find(name) for name in kinds}
     found = table_columns.convert(
         table, {own[name]: kind for name, kind in kinds.items()}, job.spec.data, {own[n]: s for n, s in styles.items()}
@@ -138,7 +144,9 @@ def _converted(job: Job, table: RawTable, roles: _Roles, kinds: dict[str, Kind |
         bad = ~(values >= 0) if name == roles.weight else values.isna()
         if bad.any():
             needed = "a weight of 0 or more" if name == roles.weight else "a value, to be placed in the split"
-            raise InputError(f"{table.place(int(bad.argmax()), name)}: every row needs {needed}. Fill it in or remove the row.")
+            raise InputError(
+                f"{table.place(int(bad.argmax()), name)}: every row needs {needed}. Fill it in or remove the row."
+            )
         if name in roles.groups:
             columns[name].values = settle_case(table, name, values, job.spec.data)
     if roles.time and columns[roles.time].kind not in ("number", "date"):
@@ -149,7 +157,9 @@ def _converted(job: Job, table: RawTable, roles: _Roles, kinds: dict[str, Kind |
     return columns
 
 
-def _target(table: RawTable, name: str, column: Column, task: str | None, job: Job, remarks: Remarks) -> tuple[Any, bool]:
+def _target(
+    table: RawTable, name: str, column: Column, task: str | None, job: Job, remarks: Remarks
+) -> tuple[Any, bool]:
     values = column.values
     if column.kind == "date":
         raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
@@ -164,13 +174,23 @@ def _target(table: RawTable, name: str, column: Column, task: str | None, job: J
             raise InputError(f"The target {name!r} holds fractions, which cannot be classes. Use regression models.")
         y = values.to_numpy(np.int64)
     else:
-        y = settle_case(table, name, values, job.spec.data).to_numpy(str) if len(values) == len(table) else values.to_numpy(str)
+        y = (
+            settle_case(table, name, values, job.spec.data).to_numpy(str)
+            if len(values) == len(table)
+            else values.to_numpy(str)
+        )
     labels = pd.Series(y).value_counts()
     if len(labels) > MAX_CLASSES or (len(labels) > 20 and len(labels) > len(y) / 2):
-        raise InputError(f"The target {name!r} has {len(labels):,} different labels in {len(y):,} rows. Is it the right column?")
+        raise InputError(
+            f"The target {name!r} has {len(labels):,} different labels in {len(y):,} rows. Is it the right column?"
+        )
     shares = listing([f"{label} {count / len(y):.1%}" for label, count in labels.items()], 6)
-    change = ' Set task = "regression" in [data] if they are amounts.' * (column.kind == "number" and not task and len(labels) > 2)
+    change = ' Set task = "regression" in [data] if they are amounts.' * (
+        column.kind == "number" and not task and len(labels) > 2
+    )
     remarks.notes.append(f"{name} has {len(labels)} classes ({shares}), so this is classification.{change}")
     for label in {"NA", "N/A", "NaN", "nan", "NULL", "null", "?"}.intersection(labels.index):
-        remarks.caveats.append(f'{label!r} counts as a class. If it marks an unknown target, set missing = ["{label}"] in [data].')
+        remarks.caveats.append(
+            f'{label!r} counts as a class. If it marks an unknown target, set missing = ["{label}"] in [data].'
+        )
     return y, True

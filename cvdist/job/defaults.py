@@ -41,7 +41,9 @@ grid = { alpha = { log = [0.001, 10000], count = 8 } }"""
     forest = 'grid = { min_samples_leaf = [1, 5, 20], max_features = ["sqrt", 0.5] }'
     if rows.count > LARGE:
         per_tree = min(LARGE, rows.count // 4)
-        forest = f'params = {{ max_samples = {per_tree}, max_features = "sqrt" }}\ngrid = {{ min_samples_leaf = [2, 20] }}'
+        forest = (
+            f'params = {{ max_samples = {per_tree}, max_features = "sqrt" }}\ngrid = {{ min_samples_leaf = [2, 20] }}'
+        )
     return f"""{linear}
 
 [models.forest]

@@ -30,14 +30,25 @@ RESULT, MODEL, REPORT, INPUTS = "result.json", "model.joblib", "report.html", "i
 TABLES = ("candidates", "pairs", "cv_predictions", "test_predictions")
 FILES = (RESULT, MODEL, REPORT, INPUTS, *(f"{name}.csv" for name in TABLES))
 PREVIOUS = "previous"
-_WHAT_MAKES_A_RESULT = ("metric", "best", "test", "nested", "threshold", "data_fingerprint", "model_fingerprint", "search")
+_WHAT_MAKES_A_RESULT = (
+    "metric",
+    "best",
+    "test",
+    "nested",
+    "threshold",
+    "data_fingerprint",
+    "model_fingerprint",
+    "search",
+)
 
 
 def claim(folder: Path) -> None:
     """Refuse a folder in which we would overwrite someone else's files."""
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder} is a file. --out must be a folder.")
-    if not journal.is_ours(folder) and (theirs := [name for name in (*FILES, "status.json") if (folder / name).exists()]):
+    if not journal.is_ours(folder) and (
+        theirs := [name for name in (*FILES, "status.json") if (folder / name).exists()]
+    ):
         raise InputError(f"{folder} holds {', '.join(theirs)}, which cvdist did not write. Choose another folder.")
 
 
@@ -76,7 +87,9 @@ def save(folder: Path, result: Result, columns: dict[str, Any], sources: Sources
     for name in TABLES:
         table = getattr(result, name)
         if name == "candidates":
-            table = table.assign(params=[json.dumps(plain(params)) for params in table["params"]]).sort_values("rank", kind="stable")
+            table = table.assign(params=[json.dumps(plain(params)) for params in table["params"]]).sort_values(
+                "rank", kind="stable"
+            )
         with replacing(folder / f"{name}.csv") as draft:
             write_csv(table, draft)
     modules = {name: (path, text.decode("latin-1")) for name, (path, text) in sources.items()}
@@ -124,7 +137,9 @@ def load_model(folder: Path) -> Any:
 
 def finished_summary(folder: Path) -> dict[str, Any]:
     if (summary := read_summary(folder)) is None:
-        state = "has not finished. Run its command again to resume" if journal.is_ours(folder) else "is not a run folder"
+        state = (
+            "has not finished. Run its command again to resume" if journal.is_ours(folder) else "is not a run folder"
+        )
         raise InputError(f"{folder} {state}.")
     return summary
 

@@ -58,7 +58,9 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
         if hasattr(estimator, "__sklearn_tags__") and (is_classifier(estimator) or is_regressor(estimator)):
             tasks[f"models.{name}"] = "classification" if is_classifier(estimator) else "regression"
     if len(set(tasks.values())) > 1:
-        raise InputError(f"The job mixes two tasks: {', '.join(f'{who} is for {task}' for who, task in tasks.items())}.")
+        raise InputError(
+            f"The job mixes two tasks: {', '.join(f'{who} is for {task}' for who, task in tasks.items())}."
+        )
     return next(iter(tasks.values()), None)
 
 
@@ -67,7 +69,9 @@ def family(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any
     steps = [(step.name, build(step.class_, step.params, f"{what}, step {step.name}")) for step in model.steps]
     names = [step.name for step in model.steps]
     if len({*names, PREPROCESS, MODEL}) < len(names) + 2 or any("__" in each for each in names):
-        raise InputError(f"The steps of {what} need different names, without __, and other than {PREPROCESS} and {MODEL}.")
+        raise InputError(
+            f"The steps of {what} need different names, without __, and other than {PREPROCESS} and {MODEL}."
+        )
     if model.preprocess == "auto":
         steps.insert(0, (PREPROCESS, automatic(estimator, bool(steps))))
     pipeline = Pipeline([*steps, (MODEL, estimator)])
@@ -80,6 +84,8 @@ def family(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any
             prefixes[key] = "" if spelled_in_full else f"{MODEL}__"
             is_range = isinstance(values, dict) and "class" not in values
             listed = values if isinstance(values, list) else [values]
-            grid[key] = values if is_range else [_value(each, defaults.get(prefixes[key] + key), what) for each in listed]
+            grid[key] = (
+                values if is_range else [_value(each, defaults.get(prefixes[key] + key), what) for each in listed]
+            )
         grids.append(grid)
     return Family(name, pipeline, grids or [{}], seed, prefixes, model.simpler)

@@ -115,7 +115,9 @@ def _on_dask(model: Any, methods: list[str], partitions: list[pd.DataFrame]) -> 
         from dask_ml.wrappers import ParallelPostFit
 
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_map(partitions.__getitem__, range(len(partitions)), meta=partitions[0].iloc[:0], enforce_metadata=False)
+        frame = dd.from_map(
+            partitions.__getitem__, range(len(partitions)), meta=partitions[0].iloc[:0], enforce_metadata=False
+        )
         metas = {f"{method}_meta": np.asarray(getattr(model, method)(partitions[0].iloc[:1])) for method in methods}
         wrapper, ends = ParallelPostFit(model, **metas), np.cumsum(list(map(len, partitions)))[:-1]
         return [np.split(getattr(wrapper, method)(frame).compute(scheduler="threads"), ends) for method in methods]
@@ -131,7 +133,9 @@ class _Writer(ExitStack):
     def write(self, block: RawTable, features: pd.DataFrame, answers: dict[str, Any]) -> None:
         first = self.names is None
         if self.names is None:
-            self.names = [name for name in block.names if not (name.startswith("Unnamed: ") and blank(block.cells[name]).all())]
+            self.names = [
+                name for name in block.names if not (name.startswith("Unnamed: ") and blank(block.cells[name]).all())
+            ]
         added = {"prediction": answers["predict"].ravel(), **belief_columns(answers)}
         cells = block.cells.select(self.names)
         cells = cells.rename_columns([f"{name}_input" if name in added else name for name in self.names])

@@ -62,7 +62,9 @@ def prepare(job: Job) -> Prepared:
 
     families = [models.family(name, each, estimators[name], automatic, spec.seed) for name, each in model_specs.items()]
     strategy = Strategy(**spec.search.model_dump(), rule=spec.select.rule, threshold=spec.select.threshold)
-    experiment = Experiment(X, dataset.rows, train, test, rule, families, strategy, remarks, metrics, spec.data.positive)
+    experiment = Experiment(
+        X, dataset.rows, train, test, rule, families, strategy, remarks, metrics, spec.data.positive
+    )
     if experiment.positive is not None and spec.data.positive is None:
         remarks.notes.append(f"The positive label is {experiment.positive!r}, the rarer one.")
     return Prepared(job, experiment, dataset, sources)

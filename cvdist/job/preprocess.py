@@ -18,12 +18,21 @@ from cvdist.table.options import Kind
 MAX_ONE_HOT = 40  # more categories than this are encoded by their mean target instead
 TEXT_BUCKETS = 2**14
 TEXT_COMPONENTS = 40
-_TREES = ("sklearn.tree", "sklearn.ensemble._forest", "sklearn.ensemble._gb", "sklearn.ensemble._hist", "xgboost", "lightgbm")
+_TREES = (
+    "sklearn.tree",
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._gb",
+    "sklearn.ensemble._hist",
+    "xgboost",
+    "lightgbm",
+)
 _LIKE_SPARSE_TEXT = ("sklearn.linear_model", "sklearn.svm", "sklearn.naive_bayes")
 _DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour")
 
 
-def automatic(training: pd.DataFrame, kinds: dict[str, Kind], model: Any, has_steps: bool, target_type: str, seed: int) -> Any:
+def automatic(
+    training: pd.DataFrame, kinds: dict[str, Kind], model: Any, has_steps: bool, target_type: str, seed: int
+) -> Any:
     module = type(model).__module__
     tags = get_tags(model).input_tags if hasattr(model, "__sklearn_tags__") else None
     positive = bool(tags and tags.positive_only)
@@ -37,11 +46,15 @@ def automatic(training: pd.DataFrame, kinds: dict[str, Kind], model: Any, has_st
         return [SimpleImputer(strategy="median", add_indicator=True, keep_empty_features=True), *scaling()]
 
     # Sorted, so that the order of the file's columns cannot change a result.
-    of = {kind: sorted((name for name in kinds if kinds[name] == kind), key=str.casefold) for kind in set(kinds.values())}
+    of = {
+        kind: sorted((name for name in kinds if kinds[name] == kind), key=str.casefold) for kind in set(kinds.values())
+    }
     many = [name for name in of.get("category", ()) if training[name].nunique() > MAX_ONE_HOT]
     few = [name for name in of.get("category", ()) if name not in many]
     keep_sparse = bool("text" in of and tags and tags.sparse and module.startswith(_LIKE_SPARSE_TEXT) and not has_steps)
-    by_target = TargetEncoder(target_type=target_type, cv=KFold(min(5, len(training) // 10 + 2), shuffle=True, random_state=seed))
+    by_target = TargetEncoder(
+        target_type=target_type, cv=KFold(min(5, len(training) // 10 + 2), shuffle=True, random_state=seed)
+    )
     parts = [
         ("numbers", make_pipeline(*filling()), of.get("number")),
         ("categories", OneHotEncoder(handle_unknown="ignore", sparse_output=keep_sparse), few),

@@ -36,7 +36,9 @@ def review(dataset: Dataset, train: np.ndarray, test: np.ndarray, spec: JobSpec,
         is_time = spec.split.time is not None and name == dataset.table.find(spec.split.time)
         if not (chosen or name in declared or is_time) and (reason := _useless(name, column, values, train)):
             dataset.left_out[name] = reason
-            remarks.notes.append(f"{name} is left out: it is {reason}. To use it, give it a type under types in [data].")
+            remarks.notes.append(
+                f"{name} is left out: it is {reason}. To use it, give it a type under types in [data]."
+            )
             del dataset.features[name]
             continue
         if column.kind == "category" and dataset.test is None:
@@ -44,14 +46,18 @@ def review(dataset: Dataset, train: np.ndarray, test: np.ndarray, spec: JobSpec,
         elif column.kind == "category":
             known = settle_case(dataset.table, name, column.values.iloc[: len(dataset.table)], spec.data)
             column.values = pd.concat([known, respelled(column.values.iloc[len(known) :], known.dropna().unique())])
-        if (explained := _explained_alone(column, values.iloc[sample], rows[sample])) > ALMOST_ALONE[rows.is_classification]:
+        if (explained := _explained_alone(column, values.iloc[sample], rows[sample])) > ALMOST_ALONE[
+            rows.is_classification
+        ]:
             remarks.caveats.append(
                 f"{name} predicts {dataset.target} almost alone ({explained:.0%} of its variation). If it is recorded "
                 "after the outcome, it is a leak: list it under drop in [data]."
             )
     if not dataset.features:
         reasons = "; ".join(f"{name} is {reason}" for name, reason in dataset.left_out.items())
-        raise InputError(f"No column is left to learn from ({reasons or 'there is only the target'}). List features in [data].")
+        raise InputError(
+            f"No column is left to learn from ({reasons or 'there is only the target'}). List features in [data]."
+        )
     remarks.caveats += _duplicates(dataset, train, test)
 
 
@@ -94,14 +100,18 @@ def _useless(name: str, column: Column, values: pd.Series, positions: np.ndarray
         counts_up = (np.diff(in_file_order) > 0).all()
         if counts_up or np.ptp(in_file_order) <= 1.1 * (positions.max() + 1) + 1:  # or was shuffled afterwards
             return "a row number"
-    if _named_as_identifier(name) or (column.kind == "category" and distinct > max(MIN_IDENTIFIERS, 0.9 * len(present))):
+    if _named_as_identifier(name) or (
+        column.kind == "category" and distinct > max(MIN_IDENTIFIERS, 0.9 * len(present))
+    ):
         return "an identifier"
     return ""
 
 
 def _split_hints(name: str, column: Column, values: pd.Series, rows: Rows) -> list[str]:
     if column.kind == "date" and rows.times is None:
-        return [f'{name} holds dates, yet rows are split at random. To predict the future, set time = "{name}" in [split].']
+        return [
+            f'{name} holds dates, yet rows are split at random. To predict the future, set time = "{name}" in [split].'
+        ]
     named = _named_as_identifier(name) or _ENTITY.fullmatch(name)
     if rows.groups is not None or column.kind not in ("number", "category") or not (named or column.kind == "category"):
         return []
@@ -135,7 +145,9 @@ def _explained_alone(column: Column, values: pd.Series, rows: Rows) -> float:
 
 def _duplicates(dataset: Dataset, train: np.ndarray, test: np.ndarray) -> list[str]:
     frame = pd.DataFrame({name: column.values for name, column in dataset.features.items()}, copy=False)
-    hashes = pd.util.hash_pandas_object(frame, index=False) ^ pd.util.hash_pandas_object(pd.Series(dataset.rows.y), index=False)
+    hashes = pd.util.hash_pandas_object(frame, index=False) ^ pd.util.hash_pandas_object(
+        pd.Series(dataset.rows.y), index=False
+    )
     if count := int(hashes.iloc[test].isin(hashes.iloc[train]).sum()):
         return [
             f"{count:,} of the {len(test):,} test rows are duplicates of training rows. If they are repeated records, "

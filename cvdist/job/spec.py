@@ -133,7 +133,9 @@ def validate(table: dict[str, Any], source: str, model: type[M] = JobSpec) -> M:
             key, text = _explain(model, problem)
             problems.setdefault(key, []).append(text)
         lines = [f"{key}: {', or '.join(texts)}" for key, texts in list(problems.items())[:10]]
-        raise InputError(f"{source} has {'problems' if len(lines) > 1 else 'a problem'}:\n  " + "\n  ".join(lines)) from None
+        raise InputError(
+            f"{source} has {'problems' if len(lines) > 1 else 'a problem'}:\n  " + "\n  ".join(lines)
+        ) from None
 
 
 def _explain(model: Any, problem: Any) -> tuple[str, str]:

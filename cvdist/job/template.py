@@ -45,7 +45,8 @@ def written_out(prepared: "Prepared") -> str:
         data["positive"] = experiment.positive
     split = spec.split.model_dump(include={"test", "folds", *spec.split.model_fields_set})
     unset = [
-        '# group = "COLUMN"   # keeps each group, such as a customer, on one side of every split\n' * (not spec.split.group),
+        '# group = "COLUMN"   # keeps each group, such as a customer, on one side of every split\n'
+        * (not spec.split.group),
         '# time = "COLUMN"    # trains on earlier rows and scores later ones\n' * (not spec.split.time),
     ]
     remarks = [f"Caution: {each}" for each in experiment.remarks.caveats] + experiment.remarks.notes

@@ -56,7 +56,15 @@ def _confusion(rows: pd.DataFrame, axes: Any) -> None:
     axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, shading="nearest")
     for row, column in np.argwhere(counts if len(labels) > 4 else counts >= 0)[:150]:
         colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(column, row, f"{counts[row, column]:,}", ha="center", va="center", color=colour, fontsize=min(10, 70 / len(labels)))
+        axes.text(
+            column,
+            row,
+            f"{counts[row, column]:,}",
+            ha="center",
+            va="center",
+            color=colour,
+            fontsize=min(10, 70 / len(labels)),
+        )
     label_cells(axes.xaxis, labels, most=10, width=max(4, 40 // len(labels)))
     label_cells(axes.yaxis, labels, most=10)
     axes.set(xlabel="predicted", ylabel="actual", ylim=(len(labels) - 0.5, -0.5))
@@ -83,7 +91,9 @@ def _lines(axes: Any, points: dict[Any, tuple[Any, Any]], x_name: str, y_name: s
         kept = np.unique(np.linspace(0, len(x) - 1, 400).astype(int))
         lines += axes.plot(x[kept], y[kept], style, markersize=3, **({"color": BLUE} if len(points) == 1 else {}))
     if len(points) > 1:
-        axes.legend(lines, [f" {short(label)}" for label in points], fontsize=7, frameon=False, loc="lower center", ncols=2)
+        axes.legend(
+            lines, [f" {short(label)}" for label in points], fontsize=7, frameon=False, loc="lower center", ncols=2
+        )
     axes.set(xlabel=x_name, ylabel=y_name, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
 
 
@@ -94,14 +104,18 @@ def _roc(curves: Curves, weights: Any, axes: Any) -> None:
 
 
 def _precision_recall(curves: Curves, weights: Any, axes: Any) -> None:
-    points = {label: metrics.precision_recall_curve(*pair, sample_weight=weights)[1::-1] for label, pair in curves.items()}
+    points = {
+        label: metrics.precision_recall_curve(*pair, sample_weight=weights)[1::-1] for label, pair in curves.items()
+    }
     _lines(axes, points, "recall", "precision")
 
 
 def _calibration(curves: Curves, axes: Any) -> None:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     points = {
-        label: calibration_curve(truth, belief.clip(0, 1), n_bins=min(10, 2 + len(truth) // 20), strategy="quantile")[::-1]
+        label: calibration_curve(truth, belief.clip(0, 1), n_bins=min(10, 2 + len(truth) // 20), strategy="quantile")[
+            ::-1
+        ]
         for label, (truth, belief) in curves.items()
     }
     _lines(axes, points, "predicted probability", "observed share", "o-")

@@ -20,13 +20,21 @@ MAX_DOTS = 20
 @cache
 def _templates() -> Environment:
     return Environment(
-        loader=PackageLoader("cvdist.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=PackageLoader("cvdist.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
 
 
 def as_notebook_cell(record: Record) -> str:
     verdict = Verdict(record)
-    return _templates().get_template("cell.html").render(verdict=verdict, s=record.summary, leaders=verdict.leaders(NOTEBOOK_LEADERS))
+    return (
+        _templates()
+        .get_template("cell.html")
+        .render(verdict=verdict, s=record.summary, leaders=verdict.leaders(NOTEBOOK_LEADERS))
+    )
 
 
 def as_page(record: Record) -> str:

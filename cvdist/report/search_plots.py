@@ -29,7 +29,9 @@ def parameter_plots(verdict: Verdict) -> Iterator[Plot]:
             yield draw(f"{model}: {name}", partial(_curve, name, axis, rows, sign, verdict.metric_name))
         if len(varied) > 1:
             # The two parameters that matter most.
-            pair = sorted(varied, key=lambda name: -np.ptp(rows["mean"].groupby(varied[name].cells).max().to_numpy()))[:2]
+            pair = sorted(varied, key=lambda name: -np.ptp(rows["mean"].groupby(varied[name].cells).max().to_numpy()))[
+                :2
+            ]
             paint = partial(_heat_map, {name: varied[name] for name in pair}, rows, verdict.metric)
             yield draw(f"{model}: best {verdict.metric_name} by {pair[0]} and {pair[1]}", paint, left=0.22)
 
@@ -49,7 +51,9 @@ class _Axis:
         # Sampled values all differ, so neighbours are put together.
         self.cell_count = len(self.levels) if len(self.levels) <= MAX_LEVELS else MAX_LEVELS // 2
         self.cells = self.codes * self.cell_count // len(self.levels)
-        self.cell_labels = [self.levels[-(-cell * len(self.levels) // self.cell_count)] for cell in range(self.cell_count)]
+        self.cell_labels = [
+            self.levels[-(-cell * len(self.levels) // self.cell_count)] for cell in range(self.cell_count)
+        ]
 
 
 def _curve(name: str, axis: _Axis, rows: pd.DataFrame, sign: int, metric: str, axes: Any) -> None:
@@ -104,7 +108,9 @@ def timeline(pairs: pd.DataFrame) -> Plot | None:
             bars = []
             for number in range(lanes):
                 mine = selected & (lane == number)
-                busy = np.searchsorted(np.sort(start[mine]), edges[1:], "right") > np.searchsorted(np.sort(end[mine]), edges[:-1])
+                busy = np.searchsorted(np.sort(start[mine]), edges[1:], "right") > np.searchsorted(
+                    np.sort(end[mine]), edges[:-1]
+                )
                 turns = np.flatnonzero(np.diff(np.r_[False, busy, False]))
                 bars += [[(edges[a], number + 1), (edges[b], number + 1)] for a, b in zip(turns[::2], turns[1::2])]
             axes.add_collection(LineCollection(bars, colors=colour, linewidths=min(12, 120 / lanes)))
@@ -112,4 +118,6 @@ def timeline(pairs: pd.DataFrame) -> Plot | None:
         axes.set_yticks(range(1, lanes + 1, -(-lanes // 8)))
 
     shown = f" (the first {lanes} of {lane.max() + 1})" * int(lane.max() >= lanes)
-    return draw(f"When each worker was fitting{shown}; failures are red", paint, (6.5, min(3.2, 1.2 + 0.2 * lanes)), left=0.1)
+    return draw(
+        f"When each worker was fitting{shown}; failures are red", paint, (6.5, min(3.2, 1.2 + 0.2 * lanes)), left=0.1
+    )

@@ -40,7 +40,9 @@ class Verdict:
         shown = pd.concat([ranking.head(most), ranking.iloc[most:].query("chosen") if len(ranking) > most else None])
         rows = shown.to_dict("records")
         for row in rows:
-            row["said"] = {name: say(self.metric, row[name]) for name in ("mean", "min", "max")} | {"std": spread(row["std"])}
+            row["said"] = {name: say(self.metric, row[name]) for name in ("mean", "min", "max")} | {
+                "std": spread(row["std"])
+            }
             row["settings"] = describe(row["params"])
             row["mark"] = "chosen" if row["chosen"] else "tied" if row["tied"] else row["status"].replace("ok", "")
         return rows
@@ -56,20 +58,37 @@ class Verdict:
             ends = [say(metric, test[end]) for end in ("low", "high")]
             low, high = reversed(ends) if metric.startswith("neg_") else ends
             baseline = say(metric, self.summary["baseline"]["scores"].get(metric))
-            found.append({"name": spoken_name(metric), "score": say(metric, test["score"]), "low": low, "high": high, "baseline": baseline})
+            found.append(
+                {
+                    "name": spoken_name(metric),
+                    "score": say(metric, test["score"]),
+                    "low": low,
+                    "high": high,
+                    "baseline": baseline,
+                }
+            )
         return found
 
     def facts(self) -> list[tuple[str, str]]:
         summary, best, name = self.summary, self.summary["best"], self.metric_name
         variation = f" ± {spread(best['std'])}" if best["std"] is not None else ""
-        found = [("Cross-validation", f"{name} {say(self.metric, best['mean'])}{variation} on {summary['split']['description']}")]
+        found = [
+            (
+                "Cross-validation",
+                f"{name} {say(self.metric, best['mean'])}{variation} on {summary['split']['description']}",
+            )
+        ]
         if not summary["test"] and summary["baseline"]["scores"]:
-            found.append(("Baseline", f"{name} {say(self.metric, summary['baseline']['scores'][self.metric])} on the same folds"))
+            found.append(
+                ("Baseline", f"{name} {say(self.metric, summary['baseline']['scores'][self.metric])} on the same folds")
+            )
         if summary["search"]["rule"] == "one_se":
             found.append(("Rule", "the simplest candidate within one standard error of the best"))
         if nested := summary["nested"]:
             estimate = f"{say(self.metric, nested['mean'])} ± {spread(nested['std'])}"
-            found.append(("Nested CV", f"{name} {estimate} for the whole procedure, on {len(nested['fold_scores'])} outer folds"))
+            found.append(
+                ("Nested CV", f"{name} {estimate} for the whole procedure, on {len(nested['fold_scores'])} outer folds")
+            )
         if threshold := summary["threshold"]:
             found.append((
                 "Threshold",
@@ -88,7 +107,9 @@ class Verdict:
 
     def work(self) -> list[tuple[str, str]]:
         pairs, shared = self.summary["pairs"], self.summary["shared"]
-        counts = ", ".join(f"{count:,} {name}" for name, count in pairs.items() if name != "total" and (count or name == "computed"))
+        counts = ", ".join(
+            f"{count:,} {name}" for name, count in pairs.items() if name != "total" and (count or name == "computed")
+        )
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in shared["by_kind"].items())
         saved = f"{shared['fits_saved']:,} fits saved ({kinds})" if kinds else "nothing"
         return [("Pairs", f"{pairs['total']:,} in all: {counts}"), ("Shared", saved)]

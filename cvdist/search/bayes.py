@@ -44,7 +44,9 @@ def optimise(
     while asked < count:
         trials = [study.ask() for _ in range(min(count - asked, batch if asked else max(batch, RANDOM_START)))]
         asked += len(trials)
-        proposals = [family.candidate({n: _suggest(trial, n, v) for n, v in family.grids[0].items()}) for trial in trials]
+        proposals = [
+            family.candidate({n: _suggest(trial, n, v) for n, v in family.grids[0].items()}) for trial in trials
+        ]
         if new := [each for each in dict.fromkeys(proposals) if each not in seen]:
             seen.update(zip(new, (yield from evaluate(new))))
             if all(outcome.status == "skipped" for each in new for outcome in seen[each]):

@@ -62,7 +62,9 @@ class EngineParallel:
         random_state = np.random.get_state() if session.journal else None
         if self._options.race and prunable and not asked.pairs[0].candidate.callback_keywords:
             candidates = [pair.candidate for pair in asked.pairs[:: len(folds)]]
-            table = carry_out(race(candidates, [pair.fold for pair in asked.pairs[: len(folds)]], metric), session.evaluate)
+            table = carry_out(
+                race(candidates, [pair.fold for pair in asked.pairs[: len(folds)]], metric), session.evaluate
+            )
             outcomes = [outcome for row in table for outcome in row]
         else:
             outcomes = session.evaluate(asked.pairs, within_budget=prunable)

@@ -31,12 +31,18 @@ class Range:
     def from_table(cls, name: str, table: dict[str, Any]) -> "Range":
         table = {{"integer": "int", "linear": "uniform"}.get(key, key): value for key, value in table.items()}
         for key in table.keys() - {*RANGE_KINDS, "count"}:
-            raise InputError(f"The range for {name} has an unknown key {key!r}. {nearest(key, [*RANGE_KINDS, 'count'])}")
+            raise InputError(
+                f"The range for {name} has an unknown key {key!r}. {nearest(key, [*RANGE_KINDS, 'count'])}"
+            )
         kinds, count = [kind for kind in RANGE_KINDS if kind in table], table.get("count")
         ends = table[kinds[0]] if len(kinds) == 1 else None
         types = (int,) if kinds and kinds[0].endswith("int") else (int, float)
         two_numbers = isinstance(ends, list | tuple) and len(ends) == 2 and all(isinstance(end, types) for end in ends)
-        if ends is None or not two_numbers or not (0 if "log" in kinds[0] else -math.inf) < ends[0] < ends[1] < math.inf:
+        if (
+            ends is None
+            or not two_numbers
+            or not (0 if "log" in kinds[0] else -math.inf) < ends[0] < ends[1] < math.inf
+        ):
             raise InputError(
                 f"Write the range for {name} like {{ log = [0.01, 10], count = 5 }}: one of {', '.join(RANGE_KINDS)}, "
                 "with the lower end first, above zero for log, and whole numbers for int."
@@ -150,5 +156,7 @@ def _seeded(value: Any, seed: int | None) -> Any:
     """A copy of an estimator in which every unset random_state is the seed."""
     if isinstance(value, type) or not hasattr(value, "get_params"):
         return value
-    unset = [name for name, each in value.get_params().items() if each is None and name.split("__")[-1] == "random_state"]
+    unset = [
+        name for name, each in value.get_params().items() if each is None and name.split("__")[-1] == "random_state"
+    ]
     return clone(value).set_params(**dict.fromkeys(unset, seed)) if unset else clone(value)

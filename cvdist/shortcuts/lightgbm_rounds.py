@@ -30,6 +30,7 @@ class LightGBMRounds(Truncation):
         return type(model), sorted({**model.get_params(), cls.size: None}.items())
 
     def truncate(self, fitted: Any, size: int) -> None:
+        fitted._other_params = {**fitted._other_params, self.size: size}
         if size < fitted.booster_.current_iteration():
             text = fitted.booster_.model_to_string(num_iteration=size)
             fitted._Booster = type(fitted.booster_)(model_str=text)

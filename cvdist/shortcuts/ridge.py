@@ -36,7 +36,9 @@ class RidgeGram(Shortcut):
                 template, self.X, self.y, dtype=floats, force_writeable=True, multi_output=True, y_numeric=True
             )
         X = X.astype(X.dtype if X.dtype == np.float32 else np.float64, copy=False)
-        self.gram, self.Xy, self.offsets = internals.ridge_system(X, y, weights, model.fit_intercept, not self.owns_rows)
+        self.gram, self.Xy, self.offsets = internals.ridge_system(
+            X, y, weights, model.fit_intercept, not self.owns_rows
+        )
         self.X = None
         template.n_iter_, template.solver_ = None, "cholesky"
         self.template = template

@@ -31,7 +31,10 @@ class Column:
 
 
 def convert(
-    table: RawTable, kinds: dict[str, Kind | None], options: ReadOptions, styles: dict[str, dict[str, Any]] | None = None
+    table: RawTable,
+    kinds: dict[str, Kind | None],
+    options: ReadOptions,
+    styles: dict[str, dict[str, Any]] | None = None,
 ) -> dict[str, Column]:
     """Convert the named columns, inferring the kind of those that have none."""
     file_style = _FileStyle(table)
@@ -45,8 +48,12 @@ def convert(
 
 def _sample(cells: Any) -> Any:
     step = max(1, len(cells) // 20)  # slices, because `take` would first join all the chunks
-    pieces = [cells.slice(start, SAMPLE // 20) for start in range(0, len(cells), step)] if len(cells) > SAMPLE else [cells]
-    return pa.concat_arrays([chunk for piece in pieces for chunk in piece.chunks] or [pa.array([], cells.type)]).drop_null()
+    pieces = (
+        [cells.slice(start, SAMPLE // 20) for start in range(0, len(cells), step)] if len(cells) > SAMPLE else [cells]
+    )
+    return pa.concat_arrays(
+        [chunk for piece in pieces for chunk in piece.chunks] or [pa.array([], cells.type)]
+    ).drop_null()
 
 
 class _FileStyle:
@@ -66,7 +73,9 @@ class _FileStyle:
 
 
 class _Reader:
-    def __init__(self, table: RawTable, name: str, options: ReadOptions, file: _FileStyle, style: dict[str, Any]) -> None:
+    def __init__(
+        self, table: RawTable, name: str, options: ReadOptions, file: _FileStyle, style: dict[str, Any]
+    ) -> None:
         self.table, self.name, self.options, self.file, self.style = table, name, options, file, style
         self.cells = table.cells[name]
 
@@ -111,9 +120,15 @@ class _Reader:
             cells = self.cells
             if pa.types.is_floating(cells.type):
                 cells = pc.if_else(pc.is_nan(cells), None, cells)
-            return pc.utf8_capitalize(cells.cast(pa.string())) if pa.types.is_boolean(cells.type) else cells.cast(pa.string())
+            return (
+                pc.utf8_capitalize(cells.cast(pa.string()))
+                if pa.types.is_boolean(cells.type)
+                else cells.cast(pa.string())
+            )
         except pa.ArrowException:
-            raise InputError(f"The column {self.name!r} holds {self.cells.type}. List it under drop in [data].") from None
+            raise InputError(
+                f"The column {self.name!r} holds {self.cells.type}. List it under drop in [data]."
+            ) from None
 
     def _plain_numbers(self, cells: Any, kind: Kind | None) -> Column | None:
         if (values := numbers.plainly(cells)) is None:
@@ -176,7 +191,11 @@ class _Reader:
             return Column("category", _strings(self.cells), note)
         mark = self._decimal_mark(spellings)
         if not spellings.fits[mark].all():
-            raise self._refuse(~spellings.fits[mark], f"is not a number if the decimal mark is {mark!r}", "Correct it, or set decimal in [data].")
+            raise self._refuse(
+                ~spellings.fits[mark],
+                f"is not a number if the decimal mark is {mark!r}",
+                "Correct it, or set decimal in [data].",
+            )
         return Column("number", pd.Series(np.append(spellings.values(mark), np.nan)[codes]), style={"decimal": mark})
 
     def _decimal_mark(self, spellings: numbers.Spellings) -> str:
@@ -187,7 +206,9 @@ class _Reader:
         usual = "." if not has_comma and self.table.separator != ";" else None
         if mark := self.file.decimal or self.style.get("decimal") or usual:
             return mark
-        raise self._refuse(ambiguous, "could have a decimal mark or a thousands mark", 'Set decimal = "." or "," in [data].')
+        raise self._refuse(
+            ambiguous, "could have a decimal mark or a thousands mark", 'Set decimal = "." or "," in [data].'
+        )
 
     def _are_dates(self, sample: pd.Series) -> bool:
         if self.options.date_format and dates.parse(sample, False, self.options.date_format).notna().mean() >= 0.8:
@@ -215,7 +236,11 @@ class _Reader:
         elif day_first is None:
             day_first = self.style.get("day_first")
         if day_first is None and (np.abs(first - second) > 0).any():
-            raise self._refuse(np.abs(first - second) > 0, "could have the day or the month first", "Set day_first = true or false in [data].")
+            raise self._refuse(
+                np.abs(first - second) > 0,
+                "could have the day or the month first",
+                "Set day_first = true or false in [data].",
+            )
         if (against := (second if day_first else first) > 12).any():
             order = "day" if day_first else "month"
             raise self._refuse(against, f"cannot have the {order} first", "Correct it, or set day_first in [data].")

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import re
+import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
@@ -31,7 +33,9 @@ class _Layout:
 
 
 class DelimitedFile:
-    def __init__(self, source: str, open_file: Callable[[], IO[bytes]], options: ReadOptions, wanted: list[str]) -> None:
+    def __init__(
+        self, source: str, open_file: Callable[[], IO[bytes]], options: ReadOptions, wanted: list[str]
+    ) -> None:
         self.source, self._open, self._options = source, open_file, options
         self._encoding = options.encoding or "utf-8"
         try:
@@ -40,14 +44,20 @@ class DelimitedFile:
         except UnicodeError as error:
             raise self._encoding_error() from error
         except LookupError as error:
-            raise InputError(f'There is no encoding {self._encoding!r}. Try "cp1252", "latin-1" or "utf-16".') from error
+            raise InputError(
+                f'There is no encoding {self._encoding!r}. Try "cp1252", "latin-1" or "utf-16".'
+            ) from error
         if not "".join(lines).strip("\ufeff \t\r\n" + SEPARATORS):
             raise InputError(f"{source} is empty.")
         lines[0] = lines[0].removeprefix("\ufeff")
         try:
             self._layout = self._find_layout(lines, wanted)
+            if re.search(rf'(^|{re.escape(self._layout.separator)}) +"', "".join(lines), re.MULTILINE):
+                self._tidy_quotes()
         except csv.Error as error:
-            raise InputError(f"{source} is not a readable table: {error}. Look for a quote that is never closed.") from error
+            raise InputError(
+                f"{source} is not a readable table: {error}. Look for a quote that is never closed."
+            ) from error
 
     def _text(self, errors: str = "strict") -> IO[str]:
         return io.TextIOWrapper(self._open(), self._encoding, errors, newline="")
@@ -69,9 +79,19 @@ class DelimitedFile:
             raise InputError(f"header_row is {header + 1}, past the first {len(rows)} rows of {self.source}.")
         usual = Counter(len(row) for row in rows[header:] if "".join(row).strip()).most_common(1)
         names = column_names(rows[header], usual[0][0] if usual else 0, self.source)
-        if len(names) > len(rows[header]) and any("".join(row[len(rows[header]) :]).strip() for row in rows[header + 1 :]):
+        if len(names) > len(rows[header]) and any(
+            "".join(row[len(rows[header]) :]).strip() for row in rows[header + 1 :]
+        ):
             names = names[: len(rows[header])]  # so that the first longer row is reported
         return _Layout(separator, names, ends[header], header + 1, len(rows) < len(lines))
+
+    def _tidy_quotes(self) -> None:
+        """Arrow takes a quote after a space for text, so such a file is read from a tidied copy."""
+        self._copy = copy = tempfile.NamedTemporaryFile("w", encoding=self._encoding, newline="")  # noqa: SIM115
+        with self._text() as text:
+            csv.writer(copy, delimiter=self._layout.separator).writerows(_parse(text, self._layout.separator))
+        copy.flush()
+        self._open = lambda: open(copy.name, "rb")  # noqa: SIM115
 
     def _arrow_options(self, careful: Callable[[Any], str] | None = None) -> dict[str, Any]:
         layout = self._layout
@@ -119,7 +139,9 @@ class DelimitedFile:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise self._encoding_error() from error
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
-                raise InputError(f"Cannot read {self.source}: {error}. Look for a quote that is never closed.") from error
+                raise InputError(
+                    f"Cannot read {self.source}: {error}. Look for a quote that is never closed."
+                ) from error
         yield self._table(self._with_uneven_rows(schema.empty_table(), done, uneven), done)
 
     def _with_uneven_rows(self, cells: pa.Table, done: int, uneven: dict[int, str]) -> pa.Table:
@@ -163,9 +185,11 @@ class DelimitedFile:
         )
 
 
-def _parse(lines: list[str], separator: str) -> Any:
+def _parse(lines: Iterable[str], separator: str) -> Any:
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
 def _has_header(lines: list[str], separator: str, wanted: list[str]) -> bool:
-    return any(len(row) > 1 and set(map(folded, wanted)) <= set(map(folded, row)) for row in _parse(lines[:50], separator))
+    return any(
+        len(row) > 1 and set(map(folded, wanted)) <= set(map(folded, row)) for row in _parse(lines[:50], separator)
+    )

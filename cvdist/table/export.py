@@ -34,7 +34,9 @@ def write_csv(frame: pd.DataFrame, file: Path | IO[bytes], header: bool = True) 
     if len(safe) < _QUICK_ROWS:
         safe.to_csv(file, index=False, header=header, lineterminator="\r\n" if _has_return(safe) else "\n")
     else:  # ten times faster, but it puts quotes around all text
-        arrow_csv.write_csv(pa.Table.from_pandas(safe, preserve_index=False), file, arrow_csv.WriteOptions(include_header=header))
+        arrow_csv.write_csv(
+            pa.Table.from_pandas(safe, preserve_index=False), file, arrow_csv.WriteOptions(include_header=header)
+        )
 
 
 def _has_return(frame: pd.DataFrame) -> bool:

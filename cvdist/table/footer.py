@@ -12,12 +12,16 @@ from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable, is_text
 
 LAST_ROWS = 5
-_TOTAL = re.compile(r"((grand|sub|overall)[ -]?)?(totals?|totale|sum|summe|gesamt\w*|average|mean)\b.{0,20}", re.IGNORECASE)
+_TOTAL = re.compile(
+    r"((grand|sub|overall)[ -]?)?(totals?|totale|sum|summe|gesamt\w*|average|mean)\b.{0,20}", re.IGNORECASE
+)
 
 
 def without_footer(table: RawTable, options: ReadOptions, notes: list[str]) -> RawTable:
     for _ in range(min(LAST_ROWS, len(table) - 3)):
-        last = {name: str(cell or "").strip() for name, cell in table.cells.slice(len(table) - 1).to_pylist()[0].items()}
+        last = {
+            name: str(cell or "").strip() for name, cell in table.cells.slice(len(table) - 1).to_pylist()[0].items()
+        }
         filled = {name: cell for name, cell in last.items() if cell}
         if len(last) > 2 and list(filled) == table.names[:1] and " " in filled[table.names[0]]:
             notes.append(f"Row {table.lines[-1]} is a remark below the table, and is left out.")

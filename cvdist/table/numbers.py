@@ -8,7 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n", "-", "--", "–", "—", "?", ".")
-_MISSING_SPELLINGS = sorted({case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"})
+_MISSING_SPELLINGS = sorted(
+    {case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"}
+)
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _STYLES = {
     ".": r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+)" + _EXPONENT,

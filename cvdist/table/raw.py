@@ -51,7 +51,9 @@ class RawTable:
         """The column of that name, in whatever letter case."""
         matches = [name] if name in self.names else [each for each in self.names if folded(each) == folded(name)]
         if len(matches) != 1:
-            raise InputError(f"{self.source} has no column {name!r}{role and f' ({role})'}. {nearest(name, self.names)}")
+            raise InputError(
+                f"{self.source} has no column {name!r}{role and f' ({role})'}. {nearest(name, self.names)}"
+            )
         return matches[0]
 
     def place(self, row: int, name: str) -> str:

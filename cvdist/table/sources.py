@@ -85,7 +85,9 @@ class _Parquet:
 
     def stream(self) -> Iterator[RawTable]:
         done = 0
-        for batch in self.dataset.to_batches(self.columns, batch_size=STREAM_ROWS, batch_readahead=0, fragment_readahead=0):
+        for batch in self.dataset.to_batches(
+            self.columns, batch_size=STREAM_ROWS, batch_readahead=0, fragment_readahead=0
+        ):
             yield RawTable(self.source, pa.table(batch), np.arange(len(batch)) + done + 1)
             done += len(batch)
 
@@ -112,7 +114,9 @@ def _sheet(source: str, file: Any, options: ReadOptions, wanted: list[str]) -> R
     names = set(map(folded, wanted))
     fitting = [name for name, (rows, header) in sheets.items() if names <= set(map(folded, rows[header]))]
     if len(fitting) > 1:
-        raise InputError(f"{source} has several sheets that could be the table: {', '.join(fitting)}. Set sheet in [data].")
+        raise InputError(
+            f"{source} has several sheets that could be the table: {', '.join(fitting)}. Set sheet in [data]."
+        )
     if not sheets:
         raise InputError(f"{source} is empty.")
     rows, header = sheets[(fitting or list(sheets))[0]]

@@ -13,6 +13,7 @@ from typing import Any
 import cloudpickle
 from tblib import Traceback
 
+from cvdist.errors import InputError
 from cvdist.pairs import Batch, Outcome, Reply
 from cvdist.usercode import SourceImporter, Sources
 from cvdist.worker import guard, notices
@@ -69,10 +70,19 @@ class Bench:
                 self._unpacked += 1
             return self._desk
 
+    def _explained_desk(self) -> Desk:
+        try:
+            return self.desk()
+        except ImportError as error:
+            raise InputError(
+                f"A worker cannot load the estimator, scorer or data: {error}. Install that module on the workers, "
+                "or send it with client.upload_file."
+            ) from error
+
     def run(self, batch: Batch, finished: Callable[[Outcome], None], shared_work_done: Callable[[], None]) -> Reply:
         """Run a batch in this process. The reply holds the exception that ended it, if one did."""
         try:
-            desk = self.desk()
+            desk = self._explained_desk()
             with guard.on_worker(desk.config, self._filters):
                 for outcome in desk.work(batch, shared_work_done):
                     finished(outcome)

@@ -64,7 +64,9 @@ class _Child:
                 raise _Ended("timeout", "")
             with suppress(psutil.Error):
                 if memory_limit and psutil.Process(self.process.pid).memory_info().rss > memory_limit:
-                    raise _Ended("crashed", f"the fit exceeded the worker's memory limit of {memory_limit / 1e9:.2g} GB")
+                    raise _Ended(
+                        "crashed", f"the fit exceeded the worker's memory limit of {memory_limit / 1e9:.2g} GB"
+                    )
         try:
             return self.connection.recv()
         except (EOFError, OSError):

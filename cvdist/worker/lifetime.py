@@ -25,7 +25,9 @@ ONE_THREAD = dict.fromkeys(
 def python_running(module: str) -> list[str]:
     """A command that runs a module of this very copy of cvdist, whatever lies in the working folder."""
     home = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-    start = "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__', True)"
+    start = (
+        "import runpy, sys; sys.path.append(sys.argv.pop(1)); runpy.run_module(sys.argv.pop(1), None, '__main__', True)"
+    )
     return [sys.executable, "-P", "-c", start, home, module]
 
 

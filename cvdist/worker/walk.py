@@ -2,8 +2,8 @@
 
 import copy
 import time
-from collections.abc import Callable
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from sklearn import config_context
 
 from cvdist.bridge import fitting, internals
 from cvdist.bridge.steps import Step, steps_of
+from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Notice, Outcome, Route, Stage, Study
 from cvdist.shortcuts import shortcut_for_type
 from cvdist.shortcuts.base import Decline, Shortcut
@@ -75,7 +76,8 @@ class Walk:
         if shortcut:
             last.replace(shortcut.fit(last.estimator))
         else:
-            fitting.fit(last.estimator, self._input(last), self._targets(), last.params_for("fit"))
+            with self._rows_for(last) as (X, y):
+                fitting.fit(last.estimator, X, y, last.params_for("fit"))
         fit_time = time.perf_counter() - began - self.outcome.shared_seconds
 
         # A sibling of the same type has had these very rows, and the scorer's settings, checked.
@@ -107,7 +109,8 @@ class Walk:
             if shortcut:
                 fitted, train = shortcut.fit_transform(step.estimator)
             else:
-                fitted, train = step.estimator, step.fit_transform(self._input(step), self._targets())
+                with self._rows_for(step) as (X, y):
+                    fitted, train = step.estimator, step.fit_transform(X, y)
         if iter(train) is train:
             raise Decline  # a generator can be read only once
         self.trail.failed.discard((self.fold, stage.key))
@@ -122,6 +125,8 @@ class Walk:
         if kind is None or params or np.isscalar(weights) or (kind.stands_in and not self.stand_ins):
             return None
         if (self.fold, stage.family) in self.trail.failed or (kind.stands_in and method != "fit"):
+            return None
+        if fitting.wants_train_score(self.study) and not _leaves_input_alone(step.estimator):
             return None
         internals.check_params(step.estimator)
         began = time.perf_counter()
@@ -150,6 +155,16 @@ class Walk:
         self.outcome.reused += (label,)
         self.outcome.reused_seconds += seconds
         self.caught.update(caught)
+
+    @contextmanager
+    def _rows_for(self, step: Step) -> Iterator[tuple[Any, Any]]:
+        """scikit-learn takes train scores on the rows as the fit left them, so a fit that changes them runs alone."""
+        rows = self._input(step), self._targets()
+        watch = fitting.wants_train_score(self.study) and not _leaves_input_alone(step.estimator)
+        before = Fingerprinter()(rows) if watch else None
+        yield rows
+        if watch and Fingerprinter()(rows) != before:
+            raise Decline
 
     def _targets(self) -> Any:
         return fitting.take_rows(self.study.y, self.rows)
@@ -192,7 +207,9 @@ def _leaves_input_alone(value: Any) -> bool:
     if not callable(value) and not hasattr(value, "get_params"):
         return True
     if not hasattr(value, "get_params") or isinstance(value, type):
-        return str(getattr(value, "__module__", "")).startswith("sklearn.") or isinstance(value, type)
+        return str(getattr(getattr(value, "func", value), "__module__", "")).startswith("sklearn.") or isinstance(
+            value, type
+        )
     if type(value).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
         return False
     params = {name: each for name, each in vars(value).items() if not name.startswith("_") and not name.endswith("_")}

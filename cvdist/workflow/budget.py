@@ -17,7 +17,9 @@ def carrying_over(experiment: Experiment, session: Session) -> Iterator[None]:
         yield
         return
     spaces = [(family.estimator, family.grids) for family in experiment.families]
-    key = "spent:" + session.fingerprint(session.key_of(session.study), spaces, experiment.strategy, experiment.folds, budget)
+    key = "spent:" + session.fingerprint(
+        session.key_of(session.study), spaces, experiment.strategy, experiment.folds, budget
+    )
     began = time.monotonic() - (journal.note(key) or 0)
     session.deadline = began + budget
 

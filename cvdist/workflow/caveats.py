@@ -32,7 +32,9 @@ def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any])
 
 def advice_for(experiment: Experiment, choice: Choice) -> list[str]:
     seconds = sum(outcome.seconds for trial in choice.trials for outcome in trial.outcomes)
-    could_race = experiment.strategy.method in ("grid", "random") and not (experiment.strategy.race or experiment.metrics.pooled)
+    could_race = experiment.strategy.method in ("grid", "random") and not (
+        experiment.strategy.race or experiment.metrics.pooled
+    )
     if could_race and seconds > LONG_RUN_SECONDS and len(choice.trials) >= 10 and len(experiment.folds) >= 4:
         return ["Racing (race = true) would skip the later folds of candidates that are clearly behind."]
     return []
@@ -48,7 +50,9 @@ def _edges(choice: Choice) -> list[str]:
             continue
         short_name = name.split("__")[-1]
         can_go_lower = value not in (0, _NATURAL_FLOORS.get(short_name))
-        can_go_higher = None not in tried and not (value == 1 and short_name in ("l1_ratio", "subsample", "max_features"))
+        can_go_higher = None not in tried and not (
+            value == 1 and short_name in ("l1_ratio", "subsample", "max_features")
+        )
         for side, end, open_ended in (("lower", min(numbers), can_go_lower), ("upper", max(numbers), can_go_higher)):
             if value == end and open_ended:
                 found.append(f"{name} = {value:g} is on the {side} edge of its grid; a better value may lie beyond.")

@@ -55,7 +55,9 @@ def compare(search: Any, metric: str | None = None) -> pd.DataFrame:
     if not hasattr(search, "cv_results_"):
         raise InputError("compare needs a fitted search, or the result of tune or run.")
     results = search.cv_results_
-    scores = fold_scores(results, metric or (search.refit if isinstance(search.refit, str) and search.multimetric_ else None))
+    scores = fold_scores(
+        results, metric or (search.refit if isinstance(search.refit, str) and search.multimetric_ else None)
+    )
     means = scores.mean(axis=1)
     if "iter" in results:  # halving: only the last round's candidates saw the same rows
         scores = np.where((results["iter"] == results["iter"].max())[:, None], scores, np.nan)

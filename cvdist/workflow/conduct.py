@@ -17,7 +17,9 @@ from cvdist.workflow.selection import Selection
 def conduct(experiment: Experiment, session: Session, saved_model: Callable[[str], Any] = lambda key: None) -> Record:
     began, metric = time.perf_counter(), experiment.metrics.first
     session.progress.metric = metric
-    session.progress.say_score = lambda score: f"{scorers.spoken_name(metric)} {scorers.spoken_value(metric, score):.4g}"
+    session.progress.say_score = lambda score: (
+        f"{scorers.spoken_name(metric)} {scorers.spoken_value(metric, score):.4g}"
+    )
     procedures: list[Any] = [Selection(experiment, session, experiment.folds).choose(needs_predictions=True)]
     for outer, inner in zip(experiment.outer_folds, experiment.inner_folds):
         procedures.append(Selection(experiment, session, inner).estimate(outer))

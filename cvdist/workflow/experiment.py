@@ -44,7 +44,9 @@ class Experiment:
         self.X_train = fitting.split_rows(self.families[0].estimator, self.X, None, self.train)[0]
         self.folds = splits.make_folds(self.training, self.split, self.X_train)
         self.outer_folds = splits.outer_folds(self.training, self.split)
-        self.inner_folds = [splits.make_folds(self.training, self.split, within=fold.train) for fold in self.outer_folds]
+        self.inner_folds = [
+            splits.make_folds(self.training, self.split, within=fold.train) for fold in self.outer_folds
+        ]
         self._check_size()
         self.classes = None if self.training.labels is None else np.unique(self.training.labels)
         self.positive = self._positive_label()
@@ -83,7 +85,9 @@ class Experiment:
 
     def _positive_label(self) -> Any:
         if self.classes is not None and len(self.classes) < 2:
-            raise InputError(f"All training rows have the label {self.classes.tolist()[0]!r}; there is nothing to learn.")
+            raise InputError(
+                f"All training rows have the label {self.classes.tolist()[0]!r}; there is nothing to learn."
+            )
         if self.classes is None or len(self.classes) != 2:
             if self.positive is not None:
                 raise InputError("positive is for a target with two labels. Remove it.")
@@ -93,7 +97,9 @@ class Experiment:
             first_is_rarer = 2 * np.count_nonzero(self.training.y == labels[0]) < len(self.train)
             return labels[0 if first_is_rarer else 1]
         spelling = str(self.positive).strip().casefold()
-        matches = [each for each in labels if each == self.positive] or [e for e in labels if str(e).casefold() == spelling]
+        matches = [each for each in labels if each == self.positive] or [
+            e for e in labels if str(e).casefold() == spelling
+        ]
         if not matches:
             raise InputError(f"The target has no label {self.positive!r}. {nearest(str(self.positive), labels)}")
         return matches[0]
@@ -117,7 +123,9 @@ class Experiment:
                     with warnings.catch_warnings(action="ignore"):
                         self.metrics.score_one(name, Replay(self.baseline(rows, rows.count)), rows.y, rows.weights)
                 elif self.metrics.pooled:
-                    raise TypeError("leave-one-out scores pooled predictions, so it needs a function of (actual, predicted)")
+                    raise TypeError(
+                        "leave-one-out scores pooled predictions, so it needs a function of (actual, predicted)"
+                    )
             except Exception as error:
                 several = self.classes is not None and len(self.classes) > 2
                 hint = " For several classes, use such as f1_macro, roc_auc_ovr or balanced_accuracy." * several
@@ -142,7 +150,9 @@ class Experiment:
 
     def _check_strategy(self) -> None:
         strategy = self.strategy
-        if self.metrics.pooled and (strategy.race or strategy.rule == "one_se" or strategy.method in ("halving", "hyperband")):
+        if self.metrics.pooled and (
+            strategy.race or strategy.rule == "one_se" or strategy.method in ("halving", "hyperband")
+        ):
             raise InputError(
                 "Racing, halving, Hyperband and the one-standard-error rule need a score for each fold, which "
                 "leave-one-out does not give. Use a number of folds."

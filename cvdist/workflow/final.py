@@ -28,7 +28,9 @@ class Final:
     looks: int = 0
 
 
-def refit_and_test(experiment: Experiment, session: Session, choice: Choice, saved_model: Callable[[str], Any]) -> Final:
+def refit_and_test(
+    experiment: Experiment, session: Session, choice: Choice, saved_model: Callable[[str], Any]
+) -> Final:
     fingerprint, journal = session.fingerprint, session.journal
     key = ""
     if journal:

@@ -19,7 +19,9 @@ def group_codes(groups: Any, remarks: Remarks) -> np.ndarray:
     codes = np.column_stack([pd.factorize(column)[0] for _, column in columns.items()])
     if (codes < 0).any():
         row, column = np.argwhere(codes < 0)[0]
-        raise InputError(f"The group {columns.columns[column]!r} is missing at data row {row}. Fill it in or remove the row.")
+        raise InputError(
+            f"The group {columns.columns[column]!r} is missing at data row {row}. Fill it in or remove the row."
+        )
     if codes.shape[1] == 1:
         return codes[:, 0]
     names = " and ".join(map(str, columns.columns))

@@ -61,11 +61,15 @@ class Strategy:
     def __post_init__(self) -> None:
         for name, known in (("method", METHODS), ("rule", RULES)):
             if getattr(self, name) not in known:
-                raise InputError(f"There is no {name} {getattr(self, name)!r}. {nearest(str(getattr(self, name)), known)}")
+                raise InputError(
+                    f"There is no {name} {getattr(self, name)!r}. {nearest(str(getattr(self, name)), known)}"
+                )
         if self.candidates < 1 or self.batch < 1:
             raise InputError("candidates and batch must be at least 1.")
         if self.race and self.method in ("halving", "bayes"):
-            raise InputError(f'Racing does not combine with method "{self.method}", which drops candidates its own way.')
+            raise InputError(
+                f'Racing does not combine with method "{self.method}", which drops candidates its own way.'
+            )
 
 
 @dataclass

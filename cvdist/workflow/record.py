@@ -174,5 +174,7 @@ def _split(experiment: Experiment) -> dict[str, Any]:
 
 def _versions() -> dict[str, str]:
     loaded = ("sklearn", "numpy", "scipy", "pandas", "dask", "distributed", "xgboost", "lightgbm", "optuna")
-    found = {name.replace("sklearn", "scikit-learn"): sys.modules[name].__version__ for name in loaded if name in sys.modules}
+    found = {
+        name.replace("sklearn", "scikit-learn"): sys.modules[name].__version__ for name in loaded if name in sys.modules
+    }
     return {"cvdist": cvdist.__version__, "python": platform.python_version(), **found}

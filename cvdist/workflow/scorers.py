@@ -91,7 +91,9 @@ def _resolve_one(metric: Any, rows: Rows, positive: Any, remarks: Remarks) -> tu
     if len(required) != 2 or required[1].upper() == "X":
         return name, function  # a scorer: (estimator, X, y)
     scorer, is_error = _from_plain_function(function, name, required[1], rows, positive)
-    remarks.notes.append(f"The metric {name} is a plain function, and {'smaller' if is_error else 'greater'} is better.")
+    remarks.notes.append(
+        f"The metric {name} is a plain function, and {'smaller' if is_error else 'greater'} is better."
+    )
     return ("neg_" if is_error else "") + name, scorer
 
 
@@ -120,4 +122,6 @@ def _from_plain_function(function: Any, name: str, second: str, rows: Rows, posi
             "Wrap it in sklearn.metrics.make_scorer, with greater_is_better set."
         )
     method = "predict_proba" if wants_belief else "predict"
-    return make_scorer(function, response_method=method, greater_is_better=when_right > when_wrong), when_right < when_wrong
+    return make_scorer(
+        function, response_method=method, greater_is_better=when_right > when_wrong
+    ), when_right < when_wrong

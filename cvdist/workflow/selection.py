@@ -63,7 +63,9 @@ class Selection:
         score = outcome.score(self.metrics.first)
         replayable = self.metrics.sees_only_responses
         if outcome.status == "ok" and outcome.responses and replayable and (choice.threshold or self.metrics.pooled):
-            responses = choice.threshold.applied_to_responses(outcome.responses) if choice.threshold else outcome.responses
+            responses = (
+                choice.threshold.applied_to_responses(outcome.responses) if choice.threshold else outcome.responses
+            )
             rows = self.experiment.training[outer.test]
             score = self.metrics.score_one(self.metrics.first, Replay(responses), rows.y, rows.weights)
         return choice.winner, score
@@ -90,7 +92,9 @@ class Selection:
 
     def _proposals(self, family: Family) -> list[Candidate]:
         if self.strategy.method == "hyperband":
-            return hyperband.finalists(family, self.session, self.folds[-1], self.metrics.first, self.strategy.candidates)
+            return hyperband.finalists(
+                family, self.session, self.folds[-1], self.metrics.first, self.strategy.candidates
+            )
         return self.experiment.proposals(family)
 
     def _exhaustive(self, candidates: list[Candidate]) -> Procedure[Table]:

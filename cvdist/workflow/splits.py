@@ -76,7 +76,9 @@ def _hold_out_share(rows: Rows, rule: SplitRule, share: float) -> Split:
     try:
         stratify = labels if rule.shuffle else None
         seed = rule.seed if rule.shuffle else None
-        return ms.train_test_split(everything, test_size=share, shuffle=rule.shuffle, stratify=stratify, random_state=seed)
+        return ms.train_test_split(
+            everything, test_size=share, shuffle=rule.shuffle, stratify=stratify, random_state=seed
+        )
     except ValueError as error:
         raise InputError(f"Cannot hold out {share:g} of {rows.count} rows: {error} Change test.") from error
 
@@ -118,14 +120,18 @@ def _k_folds(rows: Rows, rule: SplitRule, count: int, what: str, random: Any = N
     labels = _strata(rows, rule)
     units, unit = (rows.count, "rows") if rows.groups is None else (len(np.unique(rows.groups)), "groups")
     if units < count:
-        raise InputError(f"Cannot make {what} from {units} {unit} of training data. Use fewer folds, or a smaller test.")
+        raise InputError(
+            f"Cannot make {what} from {units} {unit} of training data. Use fewer folds, or a smaller test."
+        )
     if rows.groups is None:
         kind = ms.KFold if labels is None else ms.StratifiedKFold
     else:
         kind = ms.GroupKFold if labels is None or units > MAX_GROUPS_TO_STRATIFY else ms.StratifiedGroupKFold
     random = (random or rule.seed) if rule.shuffle else None
     with warnings.catch_warnings(action="ignore"):
-        splits = list(kind(count, shuffle=rule.shuffle, random_state=random).split(np.empty(rows.count), labels, rows.groups))
+        splits = list(
+            kind(count, shuffle=rule.shuffle, random_state=random).split(np.empty(rows.count), labels, rows.groups)
+        )
     if not all(len(scored) for _, scored in splits):  # stratifying few groups can leave a fold empty
         return _k_folds(rows, replace(rule, stratify=False), count, what)
     return splits

@@ -31,7 +31,7 @@ class Threshold:
         fixed = FixedThresholdClassifier(
             FrozenEstimator(model), threshold=self.value, pos_label=self.positive, response_method=self.method
         )
-        return fixed.fit(None, None)  # frozen, so it needs no rows
+        return fixed.fit(np.empty((2, 0)), model.classes_)  # frozen, so it looks at nothing but the labels
 
 
 def tune_threshold(responses: Responses, y: np.ndarray, weights: Any, positive: Any, scorer: Any) -> Threshold:

@@ -66,7 +66,9 @@ def _earlier(instant: Any, span: float | str, name: str) -> Any:
     calendar = re.fullmatch(r"(\d+)\s*(w|week|mo|month|y|year)s?", text)
     try:
         if calendar:
-            return (pd.Timestamp(instant) - pd.DateOffset(**{_CALENDAR_UNITS[calendar[2]]: int(calendar[1])})).to_datetime64()
+            return (
+                pd.Timestamp(instant) - pd.DateOffset(**{_CALENDAR_UNITS[calendar[2]]: int(calendar[1])})
+            ).to_datetime64()
         # A bare number has no unit, and "3m" could be minutes or months.
         if not re.fullmatch(r"-.*|[\d.\s]+m?", text):
             return (pd.Timestamp(instant) - pd.Timedelta(re.sub(r"d\b", "D", text))).to_datetime64()

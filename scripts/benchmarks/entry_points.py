@@ -52,7 +52,9 @@ def calls(estimator, name, X, y, n_jobs):
     def tune(library):
         if library is cvdist:
             return cvdist.tune(estimator, {name: ALPHAS}, X, y, n_jobs=n_jobs).candidates["mean"]
-        train, test = map(np.sort, model_selection.train_test_split(np.arange(len(y)), test_size=0.2, stratify=y, random_state=0))
+        train, test = map(
+            np.sort, model_selection.train_test_split(np.arange(len(y)), test_size=0.2, stratify=y, random_state=0)
+        )
         rows, folds = getattr(X, "iloc", X), model_selection.StratifiedKFold(5, shuffle=True, random_state=0)
         fitted = library.GridSearchCV(estimator, {name: ALPHAS}, cv=folds, n_jobs=n_jobs).fit(rows[train], y[train])
         fitted.score(rows[test], y[test])

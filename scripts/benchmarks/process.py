@@ -46,7 +46,9 @@ def main(arguments):
         folder, serial = Path(name), count()
 
         def python(*words):
-            return subprocess.run([sys.executable, *words], cwd=folder, check=True, capture_output=True, text=True).stdout
+            return subprocess.run(
+                [sys.executable, *words], cwd=folder, check=True, capture_output=True, text=True
+            ).stdout
 
         def command():
             out = f"run{next(serial)}"

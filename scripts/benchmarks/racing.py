@@ -21,7 +21,9 @@ def trial(seed):
             return library.GridSearchCV(DecisionTreeClassifier(random_state=seed), GRID, cv=folds, n_jobs=2).fit(X, y)
 
     times, found = best_times({"raced": lambda: search(cvdist), "all": lambda: search(model_selection)}, 1)
-    raced, exhaustive = (np.array([each.cv_results_[f"split{n}_test_score"] for n in range(10)]) for each in found.values())
+    raced, exhaustive = (
+        np.array([each.cv_results_[f"split{n}_test_score"] for n in range(10)]) for each in found.values()
+    )
     best, winner = exhaustive[:, found["all"].best_index_], exhaustive[:, found["raced"].best_index_]
     close = best.mean() - winner.mean() <= best.std(ddof=1) / np.sqrt(10)
     return np.isfinite(raced).mean(), times["all"] / times["raced"], close

@@ -33,7 +33,9 @@ class Sleeper(TransformerMixin, BaseEstimator):
     def score(self, X, y=None):
         """The peak memory of the process that it ran in, in GB."""
         with open("/proc/self/status") as status:
-            return next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e6 if len(X) > 100 else 0
+            return (
+                next(int(line.split()[1]) for line in status if line.startswith("VmHWM")) / 1e6 if len(X) > 100 else 0
+            )
 
 
 def timed(estimator, grid, data=SMALL, **keywords):

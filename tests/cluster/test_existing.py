@@ -45,7 +45,9 @@ def test_tasks_in_flight_are_bounded(client, data):
 
     def watch():
         while not done.is_set():
-            most.append(sum(str(key).startswith("cvdist_pairs") for keys in client.processing().values() for key in keys))
+            most.append(
+                sum(str(key).startswith("cvdist_pairs") for keys in client.processing().values() for key in keys)
+            )
 
     watcher = threading.Thread(target=watch)
     watcher.start()
@@ -84,7 +86,9 @@ def test_thirty_searches_leave_nothing_behind(client):
     for number in range(30):
         found = cvdist.GridSearchCV(Ridge(), {"alpha": [number + 1, 1e9]}, cv=2).fit(X, X[:, 0])
         assert found.best_params_ == {"alpha": number + 1}
-    wait_until(lambda: not keys_on(client) and not any(client.run(lambda dask_worker: len(dask_worker.data)).values()), 10)
+    wait_until(
+        lambda: not keys_on(client) and not any(client.run(lambda dask_worker: len(dask_worker.data)).values()), 10
+    )
     assert client.run(files) == before and client.status == "running"
 
 
@@ -117,7 +121,9 @@ def test_another_version_is_named_before_any_fit(client, data, tmp_path):
 
     client.run(set_version, "0.24.1")
     try:
-        with pytest.raises(cvdist.InputError, match=f"scikit-learn 0.24.1; the driver has scikit-learn {sklearn.__version__}"):
+        with pytest.raises(
+            cvdist.InputError, match=f"scikit-learn 0.24.1; the driver has scikit-learn {sklearn.__version__}"
+        ):
             cvdist.cross_val_score(Model(log=tmp_path / "log"), *data)
     finally:
         client.run(set_version, sklearn.__version__)
@@ -149,7 +155,11 @@ def test_threaded_workers_give_right_scores_with_one_thread_each(make_client, qu
 
 
 def test_no_worker_gives_a_waiting_message_then_an_error(make_client, data, capsys):
-    with make_client(n_workers=0).as_current(), cvdist.options(worker_timeout=1.5), pytest.raises(cvdist.RunError, match="No worker"):
+    with (
+        make_client(n_workers=0).as_current(),
+        cvdist.options(worker_timeout=1.5),
+        pytest.raises(cvdist.RunError, match="No worker"),
+    ):
         cvdist.cross_val_score(Model(), *data)
     assert "Waiting for a worker" in capsys.readouterr().err
 
@@ -168,16 +178,42 @@ def test_the_command_on_a_tls_scheduler_file_with_a_late_worker(tmp_path, undist
     for name, text in credentials.create().items():
         (tmp_path / name).write_text(text)
     cert, key, file = (str(tmp_path / name) for name in ("cert", "key", "scheduler.json"))
-    shared = ["--tls-ca-file", cert, "--tls-cert", cert, "--tls-key", key, "--scheduler-file", file, "--protocol", "tls"]
+    shared = [
+        "--tls-ca-file",
+        cert,
+        "--tls-cert",
+        cert,
+        "--tls-key",
+        key,
+        "--scheduler-file",
+        file,
+        "--protocol",
+        "tls",
+    ]
     shared += ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
 
     def dask(*words):
-        return subprocess.Popen([sys.executable, "-m", "dask", *words, *shared], cwd=elsewhere, stderr=subprocess.DEVNULL)
+        return subprocess.Popen(
+            [sys.executable, "-m", "dask", *words, *shared], cwd=elsewhere, stderr=subprocess.DEVNULL
+        )
 
     servers = [dask("scheduler", "--port", "0"), dask("worker", "--nthreads", "1", "--no-nanny")]
     try:
         wait_until(Path(file).exists)
-        run = start("run", job, "--out", tmp_path / "out", "--scheduler", file, "--tls-ca", cert, "--tls-cert", cert, "--tls-key", key)
+        run = start(
+            "run",
+            job,
+            "--out",
+            tmp_path / "out",
+            "--scheduler",
+            file,
+            "--tls-ca",
+            cert,
+            "--tls-cert",
+            cert,
+            "--tls-key",
+            key,
+        )
         wait_until(lambda: fits(job))
         servers.append(dask("worker", "--nthreads", "2", "--no-nanny"))
         assert run.wait() == 0, run.communicate()
@@ -185,7 +221,9 @@ def test_the_command_on_a_tls_scheduler_file_with_a_late_worker(tmp_path, undist
         security = credentials.security_from({"cert": cert, "key": key})
         with Client(scheduler_file=file, security=security, set_as_default=False) as client:
             assert len(client.nthreads()) == 2
-            wait_until(lambda: not keys_on(client) and not any(client.run(lambda: "beside" in sys.modules).values()), 10)
+            wait_until(
+                lambda: not keys_on(client) and not any(client.run(lambda: "beside" in sys.modules).values()), 10
+            )
     finally:
         for server in servers:
             server.kill()

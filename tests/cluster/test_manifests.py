@@ -36,7 +36,9 @@ def test_kubernetes_manifests_are_valid_and_their_commands_run_restart_and_end(t
     mounts, port = tmp_path / "mounts", free_port()
     for name in ("job", "data", "credentials"):
         (mounts / name).mkdir(parents=True)
-    (items,) = (each["configMap"]["items"] for each in driver["spec"]["template"]["spec"]["volumes"] if "configMap" in each)
+    (items,) = (
+        each["configMap"]["items"] for each in driver["spec"]["template"]["spec"]["volumes"] if "configMap" in each
+    )
     for item in items:
         (mounts / "job" / item["path"]).write_bytes(base64.b64decode(config["binaryData"][item["key"]]))
     shutil.copy(job.with_name("table.csv"), mounts / "data")
@@ -44,14 +46,24 @@ def test_kubernetes_manifests_are_valid_and_their_commands_run_restart_and_end(t
 
     def here(word):
         word = word.replace("$$", "$").replace(f"{service['metadata']['name']}:8786", f"127.0.0.1:{port}")
-        return sys.executable if word == "python" else f"{mounts}{word}" if word.startswith(("/job", "/data", "/cred")) else word
+        return (
+            sys.executable
+            if word == "python"
+            else f"{mounts}{word}"
+            if word.startswith(("/job", "/data", "/cred"))
+            else word
+        )
 
     def pod(resource):
         spec = resource["spec"]["template"]["spec"]
         (container,) = spec["containers"]
         assert spec["securityContext"]["runAsNonRoot"] and container["resources"]["requests"]["cpu"]
         given = {each["name"]: here(each.get("value", "127.0.0.1")) for each in container["env"]}
-        started.append(subprocess.Popen(list(map(here, container["command"])), env={**os.environ, **given, "CVDIST_PORT": str(port)}))
+        started.append(
+            subprocess.Popen(
+                list(map(here, container["command"])), env={**os.environ, **given, "CVDIST_PORT": str(port)}
+            )
+        )
         return started[-1]
 
     started = []
@@ -83,12 +95,16 @@ def test_submit_hands_kubectl_fresh_credentials_on_standard_input(tmp_path, monk
     assert "PRIVATE KEY" in json.loads(secret["stringData"]["credentials.json"])["key"] and "PRIVATE" not in said
 
 
-@pytest.mark.parametrize(("kind", "program", "mark"), [("pbs", "qsub", "#PBS"), ("sge", "qsub", "#$"), ("lsf", "bsub", "#BSUB")])
+@pytest.mark.parametrize(
+    ("kind", "program", "mark"), [("pbs", "qsub", "#PBS"), ("sge", "qsub", "#$"), ("lsf", "bsub", "#BSUB")]
+)
 def test_other_batch_scripts_keep_paths_whole_and_resubmit_when_time_is_up(kind, program, mark, tmp_path, monkeypatch):
     fake_program(tmp_path, program, f'cat > "{tmp_path}/submitted"')
-    fake_program(tmp_path, "python", f"printf '%s\\n' \"$@\" > '{tmp_path}/arguments'; trap 'exit 75' TERM; sleep 20 & wait")
+    fake_program(
+        tmp_path, "python", f"printf '%s\\n' \"$@\" > '{tmp_path}/arguments'; trap 'exit 75' TERM; sleep 20 & wait"
+    )
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    folder = tmp_path / "it's \"odd\"; $(touch x)"
+    folder = tmp_path / 'it\'s "odd"; $(touch x)'
     extra = f'[cluster]\nkind = "{kind}"\nqueue = "long"\ndriver_walltime = "11s"\npython = "{tmp_path}/python"'
     job = write_job(folder, extra=extra)
     submit(read_job(job), folder / "out", dry_run=False)

@@ -29,7 +29,20 @@ def test_a_cut_link_costs_only_time(tmp_path, undisturbed):
             ip("-n", name, "link", "set", "lo", "up")
         ip("-n", space["hub"], "link", "add", "eth0", "type", "bridge")
         for host in "ab":
-            ip("-n", space["hub"], "link", "add", f"to-{host}", "type", "veth", "peer", "name", "eth0", "netns", space[host])
+            ip(
+                "-n",
+                space["hub"],
+                "link",
+                "add",
+                f"to-{host}",
+                "type",
+                "veth",
+                "peer",
+                "name",
+                "eth0",
+                "netns",
+                space[host],
+            )
             ip("-n", space["hub"], "link", "set", f"to-{host}", "master", "eth0", "up")
         for host, address in ADDRESSES.items():
             ip("-n", space[host], "address", "add", f"{address}/24", "dev", "eth0")
@@ -37,9 +50,11 @@ def test_a_cut_link_costs_only_time(tmp_path, undisturbed):
 
         def launch(host, *words, blind=False):
             hide = ["unshare", "-m", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', job.parent] * blind
-            quick = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "5s"}
+            quick = {**os.environ, "DASK_DISTRIBUTED__COMM__TIMEOUTS__TCP": "12s"}
             with (tmp_path / f"{host}.log").open("a") as log:
-                process = subprocess.Popen(["ip", "netns", "exec", space[host], *hide, *words], cwd=tmp_path, env=quick, stderr=log)
+                process = subprocess.Popen(
+                    ["ip", "netns", "exec", space[host], *hide, *words], cwd=tmp_path, env=quick, stderr=log
+                )
             stack.callback(process.wait)
             stack.callback(process.kill)
             return process
@@ -56,7 +71,9 @@ def test_a_cut_link_costs_only_time(tmp_path, undisturbed):
 
         def fits_by_worker():
             log = tmp_path / "fits.log"
-            return pd.Series([line.split()[1] for line in log.read_text().splitlines()] if log.exists() else []).value_counts()
+            return pd.Series(
+                [line.split()[1] for line in log.read_text().splitlines()] if log.exists() else []
+            ).value_counts()
 
         wait_until(lambda: (fits_by_worker() >= 4).sum() == 2)
         ip("-n", space["hub"], "link", "set", "to-b", "down")

@@ -34,7 +34,9 @@ def test_only_tls_on_loopback_and_only_with_this_runs_credentials(running):
     stranger = credentials.security_from(credentials.create())
     for _, port in addresses:
         with pytest.raises(OSError):
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/health", timeout=5)
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                f"http://127.0.0.1:{port}/health", timeout=5
+            )
         for protocol, security in (("tcp", None), ("tls", stranger)):
             with pytest.raises(OSError):
                 Client(f"{protocol}://127.0.0.1:{port}", security=security, timeout=0.3, set_as_default=False)

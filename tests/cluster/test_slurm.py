@@ -22,7 +22,9 @@ def slurm():
         os.chmod(folder, 0o755)
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         try:
-            subprocess.run([SCRIPT, "start", folder], check=True, env={**os.environ, "SLURM_TEST_PORT": str(free_port())})
+            subprocess.run(
+                [SCRIPT, "start", folder], check=True, env={**os.environ, "SLURM_TEST_PORT": str(free_port())}
+            )
             yield
         finally:
             subprocess.run([SCRIPT, "stop", folder])
@@ -33,13 +35,8 @@ def jobs(role="", state="RUNNING,PENDING,COMPLETING"):
     return [line.split("|")[0] for line in lines if line.split("|")[1].startswith(f"my job; x-{role}")]
 
 
-def start_again_at_once(driver):
-    wait_until(lambda: driver in jobs("driver", "PENDING"))
-    subprocess.run(["scontrol", "update", f"JobId={driver}", "StartTime=now"], check=True)
-
-
 def test_a_submitted_job_survives_a_cancelled_worker_a_requeue_and_its_walltime(tmp_path, undisturbed):
-    folder = tmp_path / "it's a \"job\" $HOME %j"
+    folder = tmp_path / 'it\'s a "job" $HOME %j'
     job, out = write_job(folder, params="seconds = 1.5", extra=CLUSTER), folder / "out"
     assert "Submitted batch job" in command("submit", job, "--out", out).stdout
     wait_until(lambda: fits(job) and len(jobs("worker", "RUNNING")) == 2)
@@ -48,11 +45,11 @@ def test_a_submitted_job_survives_a_cancelled_worker_a_requeue_and_its_walltime(
     subprocess.run(["scancel", first_workers[0]], check=True)
     wait_until(lambda: set(jobs("worker", "RUNNING")) - set(first_workers))
     subprocess.run(["scontrol", "requeue", driver], check=True)
-    start_again_at_once(driver)
+    wait_until(lambda: driver in jobs("driver", "PENDING"))
     before = len(fits(job))
     wait_until(lambda: len(fits(job)) >= before + 3)
     subprocess.run(["scancel", "--batch", "--signal=USR1", driver], check=True)  # what Slurm sends before the walltime
-    start_again_at_once(driver)
+    wait_until(lambda: driver in jobs("driver", "PENDING"))
     wait_until(lambda: not jobs(), 150)
     assert outcome(out) == undisturbed and summary(out)["pairs"]["resumed"] >= 4
     assert not (out / ".credentials.json").exists()

@@ -19,8 +19,15 @@ def sshd(tmp_path):
         subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / name], check=True)
     port = free_port()
     (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
-    settings = [f"ListenAddress=127.0.0.1:{port}", f"HostKey={tmp_path}/host", f"AuthorizedKeysFile={tmp_path}/user.pub"]
+    settings = [
+        f"ListenAddress=127.0.0.1:{port}",
+        f"HostKey={tmp_path}/host",
+        f"AuthorizedKeysFile={tmp_path}/user.pub",
+    ]
     settings += ["StrictModes=no", "PasswordAuthentication=no", "PidFile=none", "UsePAM=yes"]
+    # Other BLAS kernels than the local run's would round differently.
+    blas = [f"{name}={value}" for name, value in os.environ.items() if name.startswith("OPENBLAS_")]
+    settings.append(f"SetEnv=CVDIST_TEST=1 {' '.join(blas)}")
     os.makedirs("/run/sshd", exist_ok=True)
     server = subprocess.Popen([shutil.which("sshd"), "-D", "-f", "/dev/null", *(f"-o{each}" for each in settings)])
 
@@ -30,7 +37,10 @@ def sshd(tmp_path):
 
     try:
         wait_until(listening)
-        yield server, f'[cluster]\nkind = "ssh"\nhosts = ["127.0.0.1", "127.0.0.1"]\nhost = "127.0.0.1"\nport = {port}\nkey = "user"\n'
+        yield (
+            server,
+            f'[cluster]\nkind = "ssh"\nhosts = ["127.0.0.1", "127.0.0.1"]\nhost = "127.0.0.1"\nport = {port}\nkey = "user"\n',
+        )
     finally:
         server.terminate()
         server.wait()

@@ -20,7 +20,9 @@ def costs_of(seconds, reused=0.0):
 
 
 def test_batches_are_sized_from_measured_time():
-    sizes = {seconds: len(Backlog([], items(2000), costs_of(seconds), True).take("a", 2).items) for seconds in (0.002, 0.2)}
+    sizes = {
+        seconds: len(Backlog([], items(2000), costs_of(seconds), True).take("a", 2).items) for seconds in (0.002, 0.2)
+    }
     assert 100 < sizes[0.002] <= 175 and sizes[0.2] == 1
     assert len(Backlog([], items(2000), Costs(), True).take("a", 2).items) == 1
     assert len(Backlog([], items(2000), costs_of(0.002), False).take("a", 2).items) == 1

@@ -24,7 +24,8 @@ print(Fingerprinter()(model, metrics.get_scorer("f1"), frame, {"p", "q", "r"}))
 
 def test_a_fingerprint_is_the_same_in_every_interpreter():
     found = {
-        subprocess.check_output([sys.executable, "-c", PROGRAM], env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"
+        subprocess.check_output([sys.executable, "-c", PROGRAM], env={**os.environ, "PYTHONHASHSEED": seed})
+        for seed in "12"
     }
     assert len(found) == 1
 

@@ -31,7 +31,9 @@ def assert_only_these_failed(result, data, failed, status, cause):
     assert pairs["score"][~hit].tolist() == calm["score"][~hit].tolist()
 
 
-@pytest.mark.parametrize(("how", "cause"), [("segfault", "SIGSEGV"), ("exit", "status 3"), ("sys.exit", "sys.exit"), ("hog", "memory")])
+@pytest.mark.parametrize(
+    ("how", "cause"), [("segfault", "SIGSEGV"), ("exit", "status 3"), ("sys.exit", "sys.exit"), ("hog", "memory")]
+)
 def test_a_crash_fails_only_its_pairs(how, cause, data, tmp_path):
     with cvdist.options(memory_limit="700MB" if how == "hog" else None):
         result = cvdist.tune(pipeline(how=how, bad=0.3, log=tmp_path / "log"), GRID, *data, cv=2, n_jobs=2)
@@ -62,7 +64,9 @@ def test_the_limit_is_for_each_pair_however_they_are_batched_or_shared(data):
 
 
 def test_the_drop_ins_give_crashed_pairs_the_error_score(data, quiet):
-    search = cvdist.GridSearchCV(Model(how="exit", bad=1), {"shrink": [0, 1]}, cv=2, n_jobs=2, error_score=-7).fit(*data)
+    search = cvdist.GridSearchCV(Model(how="exit", bad=1), {"shrink": [0, 1]}, cv=2, n_jobs=2, error_score=-7).fit(
+        *data
+    )
     assert search.cv_results_["mean_test_score"][1] == -7 and search.best_params_ == {"shrink": 0}
     with pytest.raises(cvdist.RunError, match="status 3"):
         search.set_params(error_score="raise").fit(*data)
@@ -89,7 +93,10 @@ def test_killing_workers_again_and_again_blames_nobody(tmp_path):
 
 
 def test_a_fit_may_hold_the_gil_for_longer_than_dask_would_allow(data, tmp_path):
-    with dask.config.set({"distributed.scheduler.worker-ttl": "1s"}), cvdist.options(memory_limit="5GB"):  # a new cluster
+    with (
+        dask.config.set({"distributed.scheduler.worker-ttl": "1s"}),
+        cvdist.options(memory_limit="5GB"),
+    ):  # a new cluster
         found = cvdist.cross_val_score(Model(how="hold the GIL", log=tmp_path / "log"), *data, cv=2, n_jobs=2)
     assert np.isfinite(found).all() and len(notes(tmp_path / "log")) == 2
 
@@ -106,7 +113,10 @@ def test_a_time_budget_finishes_what_it_began_and_chooses_among_that(shared, dat
     began = time.monotonic()
     with cvdist.options(time_budget=1):
         result = cvdist.tune(model, {name: np.arange(2000.0)[::-1]}, *data, n_jobs=1)
-    assert set(result.pairs.groupby("candidate")["status"].agg(frozenset)) == {frozenset(["ok"]), frozenset(["skipped"])}
+    assert set(result.pairs.groupby("candidate")["status"].agg(frozenset)) == {
+        frozenset(["ok"]),
+        frozenset(["skipped"]),
+    }
     assert result.candidates.query("chosen")["status"].item() == "ok"
     assert any("time budget" in caveat for caveat in result.summary["caveats"])
     assert time.monotonic() - began < 60  # the whole grid would take 200 s

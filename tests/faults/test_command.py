@@ -43,7 +43,9 @@ def test_a_live_run_is_shown_and_keeps_a_second_out(tmp_path):
         assert "Another run" in command("run", job, "--out", out, status=2).stderr
         shown = command("show", out).stdout
         assert "Running on" in shown and "/500 done" in shown and "left" in shown and "mine shrink=0" in shown
-        assert "done, 0 failed, 2 workers" in wait_until(lambda: (line := process.stderr.readline()) and "best so far" in line and line)
+        assert "done, 0 failed, 2 workers" in wait_until(
+            lambda: (line := process.stderr.readline()) and "best so far" in line and line
+        )
     finally:
         process.terminate()
         process.communicate()

@@ -27,20 +27,27 @@ def test_it_repeats_the_test_predictions_with_the_saved_labels_and_threshold(run
     rows, expected = pd.read_csv(tmp_path / "out.csv", dtype={"zip": str}), cvdist.load(run).test_predictions
     assert rows["zip"].tolist() == loans()["zip"].tolist() and "'=cmd" in set(rows["kind"])
     assert rows["prediction"][expected["row"]].tolist() == expected["prediction"].tolist()
-    assert rows["probability_default"][expected["row"]].tolist() == pytest.approx(expected["probability_default"].tolist())
+    assert rows["probability_default"][expected["row"]].tolist() == pytest.approx(
+        expected["probability_default"].tolist()
+    )
     assert ((rows["probability_default"] > 0.5) != (rows["prediction"] == "default")).any()
 
 
 def test_order_case_extra_columns_and_lost_zeros_do_not_matter(run, tmp_path):
     table = loans(60, seed=2).drop(index=7)
-    messy = table.assign(kind=table["kind"].str.lower(), zip=table["zip"].astype(int), extra=1).drop(columns=["status", "row"])
+    messy = table.assign(kind=table["kind"].str.lower(), zip=table["zip"].astype(int), extra=1).drop(
+        columns=["status", "row"]
+    )
     clean, _ = predicted(run, table, tmp_path)
     found, said = predicted(run, messy.iloc[:, ::-1].rename(columns=str.title), tmp_path, sep=";", decimal=",")
     assert found["probability_default"].tolist() == clean["probability_default"].tolist() and "spell" in said
 
 
 def test_unseen_categories_are_named_and_a_missing_column_is_an_error(run, tmp_path):
-    assert "kind has 9 rows with categories unseen in training: 'boat' (9)" in predicted(run, loans(9).assign(kind="boat"), tmp_path)[1]
+    assert (
+        "kind has 9 rows with categories unseen in training: 'boat' (9)"
+        in predicted(run, loans(9).assign(kind="boat"), tmp_path)[1]
+    )
     with pytest.raises(InputError, match="no column 'income'"):
         predicted(run, loans().drop(columns="income"), tmp_path)
     with pytest.raises(InputError, match="row 2, column 'income'"):

@@ -57,13 +57,26 @@ def test_a_job_with_everything(tmp_path):
     assert "24/24" not in done.stdout and "row is left out" in done.stderr and "reference is left out" in done.stderr
     found = json.loads((out / "result.json").read_text(), parse_constant=pytest.fail)
     assert found["pairs"] == {"total": 24, "computed": 24, "resumed": 0, "failed": 0, "skipped": 0}
-    assert found["columns"]["used"] == {"income": "number", "kind": "category", "zip": "category", "applied": "date", "remark": "text"}
+    assert found["columns"]["used"] == {
+        "income": "number",
+        "kind": "category",
+        "zip": "category",
+        "applied": "date",
+        "remark": "text",
+    }
     assert found["test"]["roc_auc"]["low"] < found["test"]["roc_auc"]["score"] < found["test"]["roc_auc"]["high"]
     candidates = pd.read_csv(out / "candidates.csv", dtype=str, keep_default_na=False)
-    assert set(candidates["param_max_depth"]) == {"3", "None", ""} and set(candidates["param_pca__n_components"]) == {"5", "10", ""}
+    assert set(candidates["param_max_depth"]) == {"3", "None", ""} and set(candidates["param_pca__n_components"]) == {
+        "5",
+        "10",
+        "",
+    }
     loaded = cvdist.load(out)
     assert str(loaded) in done.stdout and str(loaded) in command("show", out).stdout
-    assert loaded.best_params == found["best"]["params"] and loaded.candidates["param_max_depth"].tolist()[4:6] == [3, None]
+    assert loaded.best_params == found["best"]["params"] and loaded.candidates["param_max_depth"].tolist()[4:6] == [
+        3,
+        None,
+    ]
     table = pd.read_csv(tmp_path / "loans.csv")
     assert table["status"][loaded.test_rows].tolist() == loaded.test_predictions["actual"].tolist()
     without_cvdist = f"""
@@ -79,7 +92,11 @@ print(*joblib.load("out/model.joblib").predict(rows.iloc[{loaded.test_rows.tolis
 def test_a_bare_table_runs_the_job_that_init_prints(tmp_path):
     job_in(tmp_path, table=loans(150).drop(columns="remark"))
     bare = command("run", "loans.csv", "--target", "STATUS", "--out", "bare", cwd=tmp_path)
-    assert "classification" in bare.stderr and "average precision" in bare.stderr and "positive label is 'default'" in bare.stderr
+    assert (
+        "classification" in bare.stderr
+        and "average precision" in bare.stderr
+        and "positive label is 'default'" in bare.stderr
+    )
     assert set(cvdist.load(tmp_path / "bare").candidates["model"]) == {"logistic", "forest", "boosting"}
     first = outcome(tmp_path / "bare")
     (tmp_path / "printed.toml").write_text(command("init", "loans.csv", "--target", "STATUS", cwd=tmp_path).stdout)
@@ -97,7 +114,9 @@ def test_check_describes_tries_and_estimates(tmp_path):
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     words = ["run", write_job(tmp_path, params="seconds = 0.05"), "--out", tmp_path / "out"]
-    process = subprocess.Popen([*COMMAND, *words], stderr=theirs, stdout=subprocess.DEVNULL, env={**os.environ, "TERM": "xterm"})
+    process = subprocess.Popen(
+        [*COMMAND, *words], stderr=theirs, stdout=subprocess.DEVNULL, env={**os.environ, "TERM": "xterm"}
+    )
     os.close(theirs)
     seen = b""
     with pytest.raises(OSError):  # how a pseudo-terminal ends
@@ -135,26 +154,46 @@ def test_a_bad_job_is_named(text, message, tmp_path):
 
 def test_exit_statuses(tmp_path):
     assert "nothing.toml" in command("run", "nothing.toml", "--out", tmp_path / "a", status=2).stderr
-    assert "--target" in command("run", job_in(tmp_path).with_name("loans.csv"), "--out", tmp_path / "a", status=2).stderr
+    assert (
+        "--target" in command("run", job_in(tmp_path).with_name("loans.csv"), "--out", tmp_path / "a", status=2).stderr
+    )
     assert "not a run folder" in command("show", tmp_path, status=2).stderr
     assert not (tmp_path / "a").exists()
-    assert "asked to fail" in command("run", write_job(tmp_path, params='how = "raise"'), "--out", tmp_path / "b", status=1).stderr
-    assert "Failed (error, 5 pairs" in command("run", write_job(tmp_path, params='how = "raise", bad = 0.1'), "--out", tmp_path / "c").stdout
+    assert (
+        "asked to fail"
+        in command("run", write_job(tmp_path, params='how = "raise"'), "--out", tmp_path / "b", status=1).stderr
+    )
+    assert (
+        "Failed (error, 5 pairs"
+        in command("run", write_job(tmp_path, params='how = "raise", bad = 0.1'), "--out", tmp_path / "c").stdout
+    )
 
 
 def test_help_imports_no_heavy_library():
-    imports = subprocess.run([sys.executable, "-X", "importtime", "-m", "cvdist", "--help"], capture_output=True, text=True)
-    assert "predict" in imports.stdout and not any(f" {name}\n" in imports.stderr for name in ("numpy", "dask", "pydantic"))
+    imports = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "cvdist", "--help"], capture_output=True, text=True
+    )
+    assert "predict" in imports.stdout and not any(
+        f" {name}\n" in imports.stderr for name in ("numpy", "dask", "pydantic")
+    )
 
 
 def test_the_traps_of_tables_are_named(tmp_path):
-    table = loans().assign(customer_id=lambda t: t["row"] % 90, written_off=lambda t: (t["status"] == "default") * (5 + t["row"]))
-    table = pd.concat([table, table[:50]]).assign(row=np.arange(550), reference=np.random.default_rng(0).permutation(550))
+    table = loans().assign(
+        customer_id=lambda t: t["row"] % 90, written_off=lambda t: (t["status"] == "default") * (5 + t["row"])
+    )
+    table = pd.concat([table, table[:50]]).assign(
+        row=np.arange(550), reference=np.random.default_rng(0).permutation(550)
+    )
     prepared = prepare(read_job(job_in(tmp_path, table=table)))
     said = " ".join(prepared.experiment.remarks.caveats)
     assert "written_off predicts status almost alone" in said and "income predicts" not in said
     assert 'group = "customer_id"' in said and 'time = "applied"' in said and "duplicates of training rows" in said
-    assert prepared.dataset.left_out == {"row": "a row number", "reference": "a row number", "customer_id": "an identifier"}
+    assert prepared.dataset.left_out == {
+        "row": "a row number",
+        "reference": "a row number",
+        "customer_id": "an identifier",
+    }
 
 
 def test_the_test_rows_of_a_table_influence_nothing(tmp_path, client):
@@ -177,7 +216,9 @@ def test_a_separate_test_file_and_a_metric_beside_the_job(tmp_path, client):
 
 
 def test_hyperband_from_a_job_file(tmp_path):
-    text = '[search]\nmethod = "hyperband"\ncandidates = 9\n[models.sgd]\nclass = "sklearn.linear_model.SGDClassifier"\n'
+    text = (
+        '[search]\nmethod = "hyperband"\ncandidates = 9\n[models.sgd]\nclass = "sklearn.linear_model.SGDClassifier"\n'
+    )
     result = cvdist.run(job_in(tmp_path, text + "grid = { alpha = { log = [1e-4, 10] } }"), out=tmp_path / "out")
     assert len(result.candidates) == 3 and result.summary["test"]["roc_auc"]["score"] > 0.7
 
@@ -204,4 +245,11 @@ metrics = ["r2"]
 class = "sklearn.linear_model.LinearRegression"
 """)
     best = cvdist.run(tmp_path / "job.toml", out=tmp_path / "out").summary["best"]
-    assert np.round([*best["fold_scores"], best["mean"]], 4).tolist() == [0.5758, 0.6137, 0.6086, 0.6213, 0.5875, 0.6014]
+    assert np.round([*best["fold_scores"], best["mean"]], 4).tolist() == [
+        0.5758,
+        0.6137,
+        0.6086,
+        0.6213,
+        0.5875,
+        0.6014,
+    ]

@@ -63,15 +63,23 @@ document.title = [before, ranks(), drawn, document.documentElement.scrollWidth <
     flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
              "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}", "--window-size=500,900"]  # fmt: skip
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(["chromium", *flags, "--dump-dom", (tmp_path / "probed.html").as_uri()], capture_output=True, text=True).stdout
+    dom = subprocess.run(
+        ["chromium", *flags, "--dump-dom", (tmp_path / "probed.html").as_uri()], capture_output=True, text=True
+    ).stdout
     before, after, drawn, fits_the_window = re.search("<title>(.*?)</title>", dom)[1].split()
     assert (before, drawn, fits_the_window) == ("123456777", "8", "true") and after[0] == "6" and after.endswith("777")
 
 
 def test_regression_and_several_classes(data, tmp_path):
-    text = cvdist.tune(Ridge(), {"alpha": np.logspace(-2, 3, 6)}, *data, n_jobs=1).report(tmp_path / "a.html").read_text()
+    text = (
+        cvdist.tune(Ridge(), {"alpha": np.logspace(-2, 3, 6)}, *data, n_jobs=1).report(tmp_path / "a.html").read_text()
+    )
     assert "Residuals" in text and "Ridge: alpha" in text and ">100<" in text and "could not be drawn" not in text
-    text = cvdist.tune(DecisionTreeClassifier(), {}, *load_wine(return_X_y=True), n_jobs=1).report(tmp_path / "b.html").read_text()
+    text = (
+        cvdist.tune(DecisionTreeClassifier(), {}, *load_wine(return_X_y=True), n_jobs=1)
+        .report(tmp_path / "b.html")
+        .read_text()
+    )
     assert "each class against the rest" in text and "could not be drawn" not in text
 
 
@@ -90,4 +98,6 @@ def test_it_stays_small_with_many_candidates_and_rows(data, tmp_path):
 def test_a_fault_in_the_report_loses_no_result(tmp_path, monkeypatch, capsys, client):
     monkeypatch.setattr(page, "as_page", lambda record: 1 / 0)
     score = cvdist.run(job_in(tmp_path), out=tmp_path / "out").test_score
-    assert cvdist.load(tmp_path / "out").test_score == score and "report could not be written" in capsys.readouterr().err
+    assert (
+        cvdist.load(tmp_path / "out").test_score == score and "report could not be written" in capsys.readouterr().err
+    )

@@ -30,7 +30,9 @@ def test_with_no_valid_candidate_the_error_shows_the_cause(data):
 
 
 def test_raise_gives_that_exception_promptly_and_frees_the_workers(data):
-    search = cvdist.GridSearchCV(Model(seconds=200), {"how": ["raise", None]}, cv=[(range(60), range(60, 120))], n_jobs=2)
+    search = cvdist.GridSearchCV(
+        Model(seconds=200), {"how": ["raise", None]}, cv=[(np.arange(60), np.arange(60, 120))], n_jobs=2
+    )
     began = time.monotonic()
     with pytest.raises(ArithmeticError, match="asked to fail") as caught:
         search.set_params(error_score="raise").fit(*data)

@@ -33,7 +33,17 @@ def test_each_method_finds_a_good_complete_winner_and_resumes(keywords, tmp_path
     found = []
     for _ in range(2):
         with cvdist.options(checkpoint=tmp_path / "saved"):
-            found.append(cvdist.tune(Model(log=tmp_path / "log"), grid, X, X.sum(axis=1) + X[::-1, 0], candidates=20, n_jobs=1, **keywords))
+            found.append(
+                cvdist.tune(
+                    Model(log=tmp_path / "log"),
+                    grid,
+                    X,
+                    X.sum(axis=1) + X[::-1, 0],
+                    candidates=20,
+                    n_jobs=1,
+                    **keywords,
+                )
+            )
         found.append(len(notes(tmp_path / "log")))
     first, fits, second, more_fits = found
     assert first.best_params["shrink"] < 0.3 and first.candidates.query("chosen")["status"].item() == "ok"
@@ -46,7 +56,13 @@ def test_ranges():
     rng = np.random.RandomState(0)
     assert {Range("int", 2, 5).rvs(rng) for _ in range(200)} == {2, 3, 4, 5}
     assert 0.4 < np.mean([Range("log", 1e-4, 1e4).rvs(rng) < 1 for _ in range(400)]) < 0.6
-    for table in ({"log": [0, 1]}, {"int": [0.5, 2]}, {"uniform": [2, 1]}, {"lgo": [1, 2]}, {"log": [1, 2], "count": 10**9}):
+    for table in (
+        {"log": [0, 1]},
+        {"int": [0.5, 2]},
+        {"uniform": [2, 1]},
+        {"lgo": [1, 2]},
+        {"log": [1, 2], "count": 10**9},
+    ):
         with pytest.raises(cvdist.InputError):
             Range.from_table("alpha", table)
 
@@ -59,7 +75,9 @@ class Bowl(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X):
-        return np.full(len(X), (self.a - 0.3) ** 2 + (self.b + 0.5) ** 2 + (np.log10(self.c) / 3) ** 2 + (self.d / 20 - 0.6) ** 2)
+        return np.full(
+            len(X), (self.a - 0.3) ** 2 + (self.b + 0.5) ** 2 + (np.log10(self.c) / 3) ** 2 + (self.d / 20 - 0.6) ** 2
+        )
 
 
 def test_bayesian_search_beats_random_at_an_equal_budget_and_follows_the_seed():
@@ -86,9 +104,9 @@ class Watched(SGDClassifier):
     def fit(self, X, y):
         return self.partial_fit(X, y, np.unique(y))
 
-    def predict(self, X):
+    def decision_function(self, X):
         note(self.log, bool(self.groups_ & set(X[:, 0])))
-        return super().predict(X[:, 1:])
+        return super().decision_function(X[:, 1:])
 
 
 def test_hyperband_respects_groups_cross_validates_its_finalists_and_resumes(tmp_path, quiet):

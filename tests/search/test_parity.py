@@ -110,7 +110,9 @@ def test_weights_with_and_without_routing(model, n_jobs, data, quiet):
     grid = {"m__alpha": [0.01, 0.5, 3.0]}
     assert_parity(model(), {"alpha": [0.01, 0.5]}, *data, fit={"sample_weight": weights}, n_jobs=n_jobs)
     pipeline = Pipeline([("s", StandardScaler()), ("m", model())])
-    assert_parity(pipeline, grid, *data, fit={"m__sample_weight": weights, "s__sample_weight": weights**2}, n_jobs=n_jobs)
+    assert_parity(
+        pipeline, grid, *data, fit={"m__sample_weight": weights, "s__sample_weight": weights**2}, n_jobs=n_jobs
+    )
     with config_context(enable_metadata_routing=True):
         pipeline["s"].set_fit_request(sample_weight=True)
         pipeline["m"].set_fit_request(sample_weight="other").set_score_request(sample_weight=True)
@@ -166,11 +168,20 @@ def test_steps_that_could_spoil_their_siblings(n_jobs, data):
     for pipeline, grid in (
         (Resampling([("s", StandardScaler()), ("m", Model())]), shrink),
         (Pipeline([("s", StandardScaler()), ("m", Scribbler())]), shrink),
-        (Pipeline([("s", Step()), ("c", MinMaxScaler(copy=False)), ("m", Model())]), {"c__feature_range": [(0, 1), (1, 3)]}),
-        (Pipeline([("s", Step()), ("f", FunctionTransformer(double_in_place)), ("m", Model())]), {"f__validate": [False, True]}),
+        (
+            Pipeline([("s", Step()), ("c", MinMaxScaler(copy=False)), ("m", Model())]),
+            {"c__feature_range": [(0, 1), (1, 3)]},
+        ),
+        (
+            Pipeline([("s", Step()), ("f", FunctionTransformer(double_in_place)), ("m", Model())]),
+            {"f__validate": [False, True]},
+        ),
+        (Pipeline([("s", StandardScaler(copy=False, with_mean=False)), ("m", Model())]), shrink),
+        (Ridge(copy_X=False), {"alpha": [1, 10]}),
         (Pipeline([("s", Step()), ("m", Ridge(copy_X=False, solver="svd"))]), {"m__alpha": [1, 10, 100]}),
     ):
-        assert_parity(pipeline, grid, X, y, n_jobs=n_jobs, return_train_score=True, refit=False)
+        for train_scores in (False, True):
+            assert_parity(pipeline, grid, X, y, n_jobs=n_jobs, return_train_score=train_scores, refit=False)
 
 
 def test_fit_transform_is_not_taken_for_transform(data):
@@ -203,7 +214,10 @@ def test_steps_that_get_params_cannot_tell_apart(data):
         StandardScaler().set_output(transform="pandas"),
         FrozenEstimator(PCA(2).fit(X)),
         FrozenEstimator(PCA(2).fit(X[:9])),
-        *(PCA(1, svd_solver="randomized", iterated_power=0, n_oversamples=1, random_state=np.random.RandomState(n)) for n in (0, 1)),
+        *(
+            PCA(1, svd_solver="randomized", iterated_power=0, n_oversamples=1, random_state=np.random.RandomState(n))
+            for n in (0, 1)
+        ),
         "passthrough",
         None,
     ]

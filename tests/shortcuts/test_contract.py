@@ -35,7 +35,10 @@ CASES = [
     (linear_model.ElasticNet(), {"alpha": [0.01, 0.3], "l1_ratio": [0, 0.2, 1], "fit_intercept": [True, False]}),
     (tree.DecisionTreeClassifier(max_features=3, random_state=0), DEPTHS),
     (tree.DecisionTreeRegressor(random_state=0), DEPTHS | {"ccp_alpha": [0, 0.1]}),
-    (ensemble.RandomForestClassifier(class_weight="balanced_subsample", random_state=0), {"n_estimators": [2, 4]} | DEPTHS),
+    (
+        ensemble.RandomForestClassifier(class_weight="balanced_subsample", random_state=0),
+        {"n_estimators": [2, 4]} | DEPTHS,
+    ),
     (ensemble.RandomForestRegressor(max_samples=0.7, random_state=0), SIZES),
     (ensemble.ExtraTreesClassifier(random_state=0), SIZES),
     (ensemble.ExtraTreesRegressor(random_state=0), SIZES),
@@ -97,8 +100,8 @@ def check(model, grid, traits, seed):
         assert shortcut_for_type(model) is None
     scoring = ["r2", "neg_median_absolute_error"]
     if is_classifier(model):
-        ranking = ["roc_auc", "average_precision"] if "three classes" not in traits else ["roc_auc_ovr"]
-        scoring = ["accuracy", "f1_macro", *ranking, *["neg_log_loss"] * hasattr(model, "predict_proba")]
+        ranking = "roc_auc" if "three classes" not in traits else "top_k_accuracy"
+        scoring = ["accuracy", "average_precision", ranking, *["neg_log_loss"] * hasattr(model, "predict_proba")]
     fit = {"sample_weight": np.random.default_rng(seed).exponential(size=130)} if "weights" in traits else {}
     if "pipeline" in traits or not hasattr(model, "predict"):
         after = [] if hasattr(model, "predict") else [("last", tree.DecisionTreeRegressor(random_state=0))]
@@ -108,7 +111,12 @@ def check(model, grid, traits, seed):
     found = []
     for share in (True, False):
         search = cvdist.GridSearchCV(
-            model, grid, cv=2, refit=False, return_train_score=True, scoring=looks_inside if "custom scorer" in traits else scoring
+            model,
+            grid,
+            cv=2,
+            refit=False,
+            return_train_score=True,
+            scoring=looks_inside if "custom scorer" in traits else scoring,
         )
         with cvdist.options(share=share):
             try:
@@ -154,7 +162,9 @@ def test_tied_neighbours_in_a_query_large_enough_to_change_strategy():
     found = []
     for share in (True, False):
         with cvdist.options(share=share):
-            search = cvdist.GridSearchCV(neighbors.KNeighborsClassifier(), NEAR | {"n_neighbors": [1, 4, 9]}, cv=3, n_jobs=2)
+            search = cvdist.GridSearchCV(
+                neighbors.KNeighborsClassifier(), NEAR | {"n_neighbors": [1, 4, 9]}, cv=3, n_jobs=2
+            )
             found.append(scores(search.fit(X, y)))
     assert_close(*found)
 

@@ -33,7 +33,9 @@ LINES = TEXT.splitlines()
 def load(path, *data):
     job, remarks = job_for_table(str(path), "y", list(data), [], None), Remarks()
     dataset = load_dataset(job, None, remarks)
-    frame = pd.DataFrame({name.lower(): column.values for name, column in dataset.features.items()}).assign(y=dataset.rows.y)
+    frame = pd.DataFrame({name.lower(): column.values for name, column in dataset.features.items()}).assign(
+        y=dataset.rows.y
+    )
     review(dataset, np.arange(len(frame)), np.arange(0), job.spec, remarks)
     return frame, remarks, dataset
 
@@ -62,7 +64,9 @@ FORMS = {
     "windows": TEXT.replace("\n", "\r\n"),
     "old mac": TEXT.replace("\n", "\r"),
     "padded": csv_of(sep="|").replace("|", "  | "),
-    "space before quotes": "\n".join(", ".join(f'"{cell}"' for cell in line.split("|")) for line in csv_of(sep="|").splitlines()),
+    "space before quotes": "\n".join(
+        ", ".join(f'"{cell}"' for cell in line.split("|")) for line in csv_of(sep="|").splitlines()
+    ),
     "empty rows": "\n".join(["", *LINES[:9], "", "   ", ",,,,,", *LINES[9:], "", ""]),
     "trailing separators": TEXT.replace("\n", ",,\n"),
     "trailing separators on some rows": "\n".join(line + "," * (number % 3) for number, line in enumerate(LINES)),
@@ -139,10 +143,15 @@ def test_an_ambiguous_column(cells, message, key, first, tmp_path):
 
 
 def test_a_common_word_makes_a_column_categorical_and_rows_without_a_target_are_counted(tmp_path):
-    rows = [f"{'K123'[number % 4]},{'NA' if number == 5 else '' if number == 2 else number / 2}" for number in range(40)]
+    rows = [
+        f"{'K123'[number % 4]},{'NA' if number == 5 else '' if number == 2 else number / 2}" for number in range(40)
+    ]
     frame, remarks, dataset = load(saved(tmp_path, "\n".join(["grade,y", *rows])))
     assert set(frame["grade"]) == set("K123") and dataset.positions[:5].tolist() == [0, 1, 3, 4, 6]
-    assert any("categorical" in note for note in remarks.notes) and "2 rows have no target and are left out." in remarks.notes
+    assert (
+        any("categorical" in note for note in remarks.notes)
+        and "2 rows have no target and are left out." in remarks.notes
+    )
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,9 @@ def test_compare_is_the_corrected_t_test(library, data):
     first, best = (np.array([search.cv_results_[f"split{n}_test_score"][at] for n in range(30)]) for at in (0, 1))
     plain = stats.ttest_rel(best, first)
     t = plain.statistic / np.sqrt(1 + 30 / 4)
-    assert table.loc[0, ["difference", "t", "p_value"]].tolist() == pytest.approx([(best - first).mean(), t, 2 * stats.t.sf(t, 29)])
+    assert table.loc[0, ["difference", "t", "p_value"]].tolist() == pytest.approx(
+        [(best - first).mean(), t, 2 * stats.t.sf(t, 29)]
+    )
     assert plain.pvalue < 0.05 < table["p_value"][0]
     assert table["tied"].tolist() == [True, True, False, True] and table["p_value"][1] == 1
 
@@ -71,7 +73,9 @@ def test_the_one_standard_error_rule(data):
 
 def test_nested_cv_stays_at_chance_on_noise_with_all_outer_folds_in_one_round(monkeypatch):
     rounds, evaluate, best, nested = [], Session.evaluate, [], []
-    monkeypatch.setattr(Session, "evaluate", lambda self, pairs, *rest: rounds.append(len(pairs)) or evaluate(self, pairs, *rest))
+    monkeypatch.setattr(
+        Session, "evaluate", lambda self, pairs, *rest: rounds.append(len(pairs)) or evaluate(self, pairs, *rest)
+    )
     for seed in range(5):
         X, y = np.random.default_rng(seed).normal(size=(80, 30)), np.arange(80) % 2
         tree = DecisionTreeClassifier(max_features=1, max_depth=2)
@@ -88,7 +92,11 @@ def simulate(kind, rng, size=1):
     if kind == "labels":
         y = rng.random(count) < 0.3
         belief = 1 / (1 + np.exp(1 - 1.5 * y - rng.normal(size=count)))
-        responses = {"classes": np.array([False, True]), "predict": belief > 0.5, "predict_proba": np.c_[1 - belief, belief]}
+        responses = {
+            "classes": np.array([False, True]),
+            "predict": belief > 0.5,
+            "predict_proba": np.c_[1 - belief, belief],
+        }
         return Rows(count, y, True), responses
     error, groups, times = rng.normal(size=count), None, None
     if kind == "groups":
@@ -102,7 +110,9 @@ def simulate(kind, rng, size=1):
 
 def bootstrap_of(name, rows, responses):
     metrics = Metrics({name: with_positive_label(get_scorer(name), True)}, rows.is_classification)
-    return Bootstrap(metrics, rows, responses, True, 0), metrics.score_one(name, Replay(responses), rows.y, rows.weights)
+    return Bootstrap(metrics, rows, responses, True, 0), metrics.score_one(
+        name, Replay(responses), rows.y, rows.weights
+    )
 
 
 @pytest.mark.parametrize(
@@ -133,4 +143,6 @@ def test_the_quick_form_of_a_metric_agrees_with_its_scorer_on_resamples(name):
     bootstrap, score = bootstrap_of(name, rows, responses)
     counts = rng.poisson(size=(4, rows.count))
     with np.errstate(invalid="ignore"):
-        assert bootstrap._from_sums(name, score)(counts) == pytest.approx(bootstrap._by_scorer(name, None, None)(counts))
+        assert bootstrap._from_sums(name, score)(counts) == pytest.approx(
+            bootstrap._by_scorer(name, None, None)(counts)
+        )

@@ -49,7 +49,10 @@ def test_several_group_columns_are_linked_where_they_can_be_and_combined_where_n
     customer, remarks = np.arange(200) // 2, Remarks()
     linked = group_codes(np.c_[customer, (np.arange(200) + 1) // 2 + np.arange(200) // 4], remarks)
     assert len(set(linked)) == 50 and not remarks.caveats
-    assert len(set(group_codes(np.c_[customer % 4, customer // 4], remarks))) == 100 and "combination" in remarks.caveats[0]
+    assert (
+        len(set(group_codes(np.c_[customer % 4, customer // 4], remarks))) == 100
+        and "combination" in remarks.caveats[0]
+    )
 
 
 @pytest.mark.parametrize(

@@ -90,7 +90,9 @@ def test_weights_apply_to_fitting_and_to_every_score(data):
     test, rows = result.test_rows, result.cv_predictions
     train, fold = rows["row"].to_numpy(), rows[rows["fold"] == 0]
     by_hand = scaled_ridge().fit(X[train], y[train], ridge__sample_weight=weights[train])
-    assert_close(result.test_score, -metrics.mean_absolute_error(y[test], by_hand.predict(X[test]), sample_weight=weights[test]))
+    assert_close(
+        result.test_score, -metrics.mean_absolute_error(y[test], by_hand.predict(X[test]), sample_weight=weights[test])
+    )
     error = metrics.mean_absolute_error(fold["actual"], fold["prediction"], sample_weight=weights[fold["row"]])
     assert_close(result.summary["best"]["fold_scores"][0], -error)
     with pytest.raises(InputError, match="cannot be fitted with weights"):
@@ -105,7 +107,10 @@ def test_leave_one_out_scores_the_pooled_predictions(data):
     assert_close(result.candidates["mean_neg_root_mean_squared_error"][0], -metrics.root_mean_squared_error(y, pooled))
     labels = np.where(y > 1, "high", "low")
     beliefs = cross_val_predict(LogisticRegression(), X, labels, cv=LeaveOneOut(), method="predict_proba")[:, 1]
-    assert_close(tune(LogisticRegression(), {}, X, labels, cv="loo", test=0, scoring="roc_auc").best_score, metrics.roc_auc_score(labels, beliefs))
+    assert_close(
+        tune(LogisticRegression(), {}, X, labels, cv="loo", test=0, scoring="roc_auc").best_score,
+        metrics.roc_auc_score(labels, beliefs),
+    )
 
 
 def test_a_precomputed_kernel_is_sliced_on_both_axes(data):
@@ -133,7 +138,10 @@ def test_the_rarer_text_label_is_positive(metric):
     rows = as_text.test_predictions
     answers = rows["prediction"] == "default" if metric == "f1" else rows["probability_default"]
     assert_close(as_text.test_score, getattr(metrics, f"{metric}_score")(rows["actual"] == "default", answers))
-    assert tune(LogisticRegression(), {}, X, np.where(y, "default", "paid"), scoring=metric, positive="Paid").test_score > 0.85
+    assert (
+        tune(LogisticRegression(), {}, X, np.where(y, "default", "paid"), scoring=metric, positive="Paid").test_score
+        > 0.85
+    )
 
 
 def test_a_plain_error_function_does_not_make_the_worst_model_win(data):

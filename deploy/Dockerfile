@@ -1,0 +1,10 @@
+# From the top of the checkout: docker build -f deploy/Dockerfile -t cvdist .
+FROM python:3.12-slim
+COPY pyproject.toml README.md /source/
+COPY cvdist /source/cvdist
+RUN pip install --no-cache-dir "/source[bayes]" \
+    && useradd --uid 10001 --create-home cvdist \
+    && install -d -o cvdist /data
+USER 10001
+WORKDIR /data
+CMD ["cvdist", "--help"]
