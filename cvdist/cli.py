@@ -151,6 +151,7 @@ def _exit(status: int, message: str = "") -> NoReturn:
 
 
 def main() -> NoReturn:
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a C locale has no "±"
     try:
         app()
     except InputError as error:

@@ -117,7 +117,7 @@ def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list
         grids, order = grid.get(name) or {}, simpler.get(name) if isinstance(simpler, dict) else simpler
         order = [order] if isinstance(order, str) else list(order or ())
         families.append(
-            Family(name, model, [grids] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
+            Family(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
         )
     if len({is_classifier(family.estimator) for family in families}) != 1:
         raise InputError("Pass at least one model, and either classifiers or regressors, not both.")

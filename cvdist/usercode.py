@@ -43,7 +43,7 @@ def sources_in(folder: Path) -> Sources:
     return sources
 
 
-class SourceImporter(MetaPathFinder, SourceLoader):
+class SourceImporter(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the stubs disagree with each other
     """Imports modules from text in memory, so that every process runs the same edit of them."""
 
     def __init__(self, sources: Sources) -> None:

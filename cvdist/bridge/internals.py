@@ -53,6 +53,10 @@ def keep_histogram_rounds(model: Any, rounds: int) -> None:
     model._predictors = model._predictors[:rounds]
 
 
+def has_output_setting(model: Any) -> bool:
+    return hasattr(model, "_sklearn_output_config")
+
+
 def pca_solver(model: Any) -> str:
     return model._fit_svd_solver
 

@@ -57,3 +57,20 @@ def _flatten(step: Step, method: str) -> Iterator[Step]:
             yield from _flatten(inner, method if last else "fit_transform")
         elif last and method == "fit":
             raise NotUnderstood
+
+
+def leaves_input_alone(value: Any) -> bool:
+    """Whether an estimator is made only of library parts that never write into what they are given."""
+    if isinstance(value, list | tuple):
+        return all(map(leaves_input_alone, value))
+    if not callable(value) and not hasattr(value, "get_params"):
+        return True
+    if not hasattr(value, "get_params") or isinstance(value, type):
+        return str(getattr(getattr(value, "func", value), "__module__", "")).startswith("sklearn.") or isinstance(
+            value, type
+        )
+    if type(value).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
+        return False
+    params = {name: each for name, each in vars(value).items() if not name.startswith("_") and not name.endswith("_")}
+    in_place = any(name.startswith("copy") and not setting for name, setting in params.items())
+    return not in_place and all(map(leaves_input_alone, params.values()))

@@ -46,7 +46,8 @@ def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_
     if use_active and (theirs := active_cluster()):
         yield lambda: theirs
         return
-    node = LocalNode(spec.workers or usable_cores(), spec.memory) if spec.kind == "local" else None
+    # What fits print goes to standard error, because standard output is for results.
+    node = LocalNode(spec.workers or usable_cores(), spec.memory, stdout=2) if spec.kind == "local" else None
     started: list[Cluster] = []
 
     def find() -> Cluster:

@@ -90,13 +90,29 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
     selector = {"cvdist/run": name, "cvdist/role": "driver"}
     return [
         resource("v1", "Secret", stringData={"credentials.json": secret}),
-        resource("v1", "ConfigMap", binaryData={key: base64.b64encode(files[path]).decode() for key, path in keys.items()}),
+        resource(
+            "v1", "ConfigMap", binaryData={key: base64.b64encode(files[path]).decode() for key, path in keys.items()}
+        ),
         resource("v1", "Service", spec={"selector": selector, "ports": [{"port": PORT}]}),
-        job("driver", run, spec.driver_memory or memory, driver_volumes, backoffLimit=10, podFailurePolicy={"rules": rules}),
+        job(
+            "driver",
+            run,
+            spec.driver_memory or memory,
+            driver_volumes,
+            backoffLimit=10,
+            podFailurePolicy={"rules": rules},
+        ),
         # With no `completions`, the Job is over once its pods are told that the run has ended.
-        job("worker", [*node, "--patient", *node_arguments("pod", 1, memory * 9 // 10)], memory, {},
-            parallelism=workers, backoffLimit=2 * workers, podFailurePolicy={"rules": rules[:1]}),
-    ]  # fmt: skip
+        job(
+            "worker",
+            [*node, "--patient", *node_arguments("pod", 1, memory * 9 // 10)],
+            memory,
+            {},
+            parallelism=workers,
+            backoffLimit=2 * workers,
+            podFailurePolicy={"rules": rules[:1]},
+        ),
+    ]
 
 
 def as_yaml(resources: list[dict[str, Any]]) -> str:

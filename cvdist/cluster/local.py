@@ -24,8 +24,8 @@ MAX_FAILED_STARTS = 3
 class LocalNode:
     """The process that forks the workers. Started first, it imports its libraries while the driver does."""
 
-    def __init__(self, workers: int, memory: int | None) -> None:
-        self.workers, self.memory = workers, memory
+    def __init__(self, workers: int, memory: int | None, stdout: int | None = None) -> None:
+        self.workers, self.memory, self.stdout = workers, memory, stdout
         self.scratch = Path(tempfile.mkdtemp(prefix="cvdist-"))
         self.start()
 
@@ -35,6 +35,7 @@ class LocalNode:
         self.process = subprocess.Popen(
             [*python_running("cvdist.cluster.node"), *arguments],
             stdin=subprocess.PIPE,
+            stdout=self.stdout,
             bufsize=0,
             env={**os.environ, **ONE_THREAD},
             start_new_session=True,  # Ctrl-C is for the driver to handle

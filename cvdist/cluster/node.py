@@ -63,10 +63,17 @@ def serve(parent: int, name: str, order: dict[str, Any]) -> None:
     async def work() -> None:
         facing_the_driver = get_ip(urlsplit(order["address"]).hostname)  # the default is every interface
         worker = await Worker(
-            order["address"], host=facing_the_driver, name=name, nthreads=1, security=credentials.security_from(order["credentials"]),
-            memory_limit=order["memory"], local_directory=order["scratch"], death_timeout=60,
-            dashboard=False, dashboard_address="127.0.0.1:0",
-        )  # fmt: skip
+            order["address"],
+            host=facing_the_driver,
+            name=name,
+            nthreads=1,
+            security=credentials.security_from(order["credentials"]),
+            memory_limit=order["memory"],
+            local_directory=order["scratch"],
+            death_timeout=60,
+            dashboard=False,
+            dashboard_address="127.0.0.1:0",
+        )
         worker.http_server.stop()
         worker.batched_stream.interval = MESSAGE_DELAY
         while worker.status.name in ("running", "paused", "closing_gracefully"):

@@ -38,7 +38,7 @@ class OwnCluster(Cluster):
 
         self.credentials = credentials or tls.create()
         security = tls.security_from(self.credentials)
-        settings = dict(_SCHEDULER_SETTINGS)
+        settings: dict[str, Any] = dict(_SCHEDULER_SETTINGS)
         if dashboard:
             import_extra("bokeh", "dashboard")
         else:
@@ -46,9 +46,13 @@ class OwnCluster(Cluster):
 
         async def start_scheduler() -> Any:
             scheduler = await Scheduler(
-                host=host, port=port, protocol="tls", security=security, dashboard=dashboard,
+                host=host,
+                port=port,
+                protocol="tls",
+                security=security,
+                dashboard=dashboard,
                 dashboard_address="127.0.0.1:0",
-            )  # fmt: skip
+            )
             if not dashboard:
                 scheduler.http_server.stop()
             return scheduler

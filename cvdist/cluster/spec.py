@@ -46,14 +46,14 @@ class Section(BaseModel):
 
 class ClusterSpec(Section):
     kind: Literal["local", "existing", "slurm", "pbs", "sge", "lsf", "ssh", "kubernetes"] = "local"
-    workers: int | None = Field(None, ge=1, le=10_000)
+    workers: int | None = Field(default=None, ge=1, le=10_000)
     memory: Bytes | None = None
     worker_timeout: Seconds | None = None
     scheduler: Line | None = None
     tls_ca: Line | None = None
     tls_cert: Line | None = None
     tls_key: Line | None = None
-    processes: int = Field(1, ge=1, le=1024)
+    processes: int = Field(default=1, ge=1, le=1024)
     walltime: Walltime = 3600
     driver_walltime: Walltime | None = None
     driver_memory: Bytes | None = None
@@ -67,7 +67,7 @@ class ClusterSpec(Section):
     interface: Line | None = None
     hosts: list[Line] = []
     username: Line | None = None
-    port: int | None = Field(None, ge=1, le=65535)
+    port: int | None = Field(default=None, ge=1, le=65535)
     key: Line | None = None
     known_hosts: Line | None = None
     image: Line | None = None

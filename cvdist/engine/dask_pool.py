@@ -11,6 +11,7 @@ import sys
 import time
 import uuid
 import warnings
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
@@ -36,6 +37,7 @@ POLL_SECONDS = 0.2
 INLINE_BYTES = 200_000  # smaller parcels ride inside a task
 STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
 ALL_PAUSED_SECONDS = 30
+MAX_FAILED_DELIVERIES = 4
 FIRST_WAITING_MESSAGE_SECONDS = 5
 
 
@@ -74,6 +76,7 @@ class DaskPool:
         self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
         self._futures: dict[str, Any] = {}
         self._collected: list[str] = []
+        self._failed_deliveries: Counter[str] = Counter()
         self._watcher: Any = None
         self._in_flight = 0
         self._idle_since: float | None = None
@@ -131,7 +134,7 @@ class DaskPool:
     def _mind_the_wait(self, idle: bool) -> None:
         now = time.monotonic()
         if not idle or self._idle_since is None:
-            self._idle_since, self._next_message = now, FIRST_WAITING_MESSAGE_SECONDS
+            self._idle_since, self._next_message = now, min(FIRST_WAITING_MESSAGE_SECONDS, self._worker_timeout / 2)
             return
         waited, paused = now - self._idle_since, [name for name, link in list(self._links.items()) if link.paused]
         if paused and waited > min(ALL_PAUSED_SECONDS, self._worker_timeout):
@@ -145,7 +148,7 @@ class DaskPool:
                 f"No worker came within {self._worker_timeout:g} s, while waiting for {self._cluster.awaiting()}. "
                 "Check that workers start and can reach the scheduler, or raise worker_timeout."
             )
-        if waited > min(self._next_message, self._worker_timeout / 2 + self._next_message - 5):
+        if waited > self._next_message:
             print(f"Waiting for {self._cluster.awaiting()} ({waited:.0f} s so far)", file=sys.stderr, flush=True)
             self._next_message += 60
 
@@ -173,9 +176,8 @@ class DaskPool:
     async def _watch(self) -> None:
         try:
             while True:
-                await asyncio.sleep(
-                    POLL_SECONDS if self._links and self._cluster.is_complete(len(self._links)) else 0.02
-                )
+                settled = self._links and self._cluster.is_complete(len(self._links))
+                await asyncio.sleep((POLL_SECONDS if settled else 0.02) + len(self._links) / 1000)
                 await self._look_around()
         except Exception as error:
             self._events.put(RunError(f"Lost the connection to the Dask scheduler ({error!r}). Run again to resume."))
@@ -268,7 +270,9 @@ class DaskPool:
         try:
             future = self._submit(slot.worker, "run_batch", await self._bench(slot.worker, link), pickle.dumps(batch))
             reply = pickle.loads(await future)
-        except (asyncio.CancelledError, CancelledError, KilledWorker, OSError):
+        except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:
+            if future is None:  # no fit began, so none is under suspicion
+                reply = self._failed_delivery(slot.worker, error)
             if not link.paused and self._links.get(slot.worker) is link:  # start afresh, should it still be there
                 link.running.discard(task)
                 self._drop(slot.worker)
@@ -282,3 +286,9 @@ class DaskPool:
             elif future is not None:
                 self._collected.append(future.key)
             self._events.put(Event(slot, batch, reply))
+
+    def _failed_delivery(self, worker: str, error: BaseException) -> Reply:
+        self._failed_deliveries[worker] += isinstance(error, OSError)
+        if self._failed_deliveries[worker] < MAX_FAILED_DELIVERIES:
+            return Reply()
+        return Reply(raised=RunError(f"Cannot send the data to the worker {worker}: {error}. Check the firewall."))

@@ -7,6 +7,7 @@ network file systems promise to get right, and a torn last line can harm nothing
 import base64
 import json
 import os
+import re
 import sys
 import time
 import zlib
@@ -28,7 +29,8 @@ _LOCK = "cvdist.lock"
 
 
 def is_ours(folder: Path) -> bool:
-    return (folder / FOLDER / _LOCK).exists() or any((folder / FOLDER).glob("[0-9]*[0-9].jsonl"))
+    segments = folder / FOLDER
+    return segments.is_dir() and all(re.fullmatch(rf"\d+\.jsonl|{_LOCK}|\..*", name) for name in os.listdir(segments))
 
 
 def is_live(folder: Path) -> bool:
@@ -87,9 +89,18 @@ class Journal:
         notices = tuple(Notice(_category(*notice[0]), *notice[1:]) for notice in more.get("notices", ()))
         value = dict(value) if isinstance(value, dict) else value
         return Outcome(
-            status, value, more.get("error", ""), more.get("responses"), notices, worker, started, seconds,
-            shared_seconds=more.get("shared_seconds", 0.0), reused=tuple(more.get("reused", ())), resumed=True,
-        )  # fmt: skip
+            status,
+            value,
+            more.get("error", ""),
+            more.get("responses"),
+            notices,
+            worker,
+            started,
+            seconds,
+            shared_seconds=more.get("shared_seconds", 0.0),
+            reused=tuple(more.get("reused", ())),
+            resumed=True,
+        )
 
     def record(self, outcomes: list[tuple[str, Outcome, bool]], conditions: str) -> None:
         """Save (key, outcome, with its responses?) entries as one line."""

@@ -94,9 +94,14 @@ class _TerminalView:
 
         text = progress.TextColumn("{task.description}", markup=False, table_column=Column(ratio=1))
         self._bar = progress.Progress(
-            progress.BarColumn(16), text, console=Console(stderr=True), transient=True, expand=True,
-            auto_refresh=False, redirect_stdout=False,
-        )  # fmt: skip
+            progress.BarColumn(16),
+            text,
+            console=Console(stderr=True),
+            transient=True,
+            expand=True,
+            auto_refresh=False,
+            redirect_stdout=False,
+        )
         self._task = self._bar.add_task("")
         self._bar.start()
 

@@ -32,7 +32,8 @@ def check(job: Job) -> tuple[str, bool]:
     sizes = [(len(each.train), len(each.test)) for each in experiment.folds[:10]]
     lines = [*experiment.remarks.notes, *(f"Caution: {each}" for each in experiment.remarks.caveats), ""]
     lines.append(
-        f"{len(prepared.dataset.features)} features; {len(experiment.train):,} training rows; {len(experiment.test):,} test rows"
+        f"{len(prepared.dataset.features)} features; {len(experiment.train):,} training rows; "
+        f"{len(experiment.test):,} test rows"
     )
     lines.append(splits.describe(experiment.training, experiment.split, experiment.folds))
     lines += [
@@ -51,6 +52,7 @@ def check(job: Job) -> tuple[str, bool]:
         lines.append(f"{family.name}: {count:,} candidates. One fit of {trial.candidate} {verdict}")
     workers = job.spec.cluster.workers or usable_cores()
     lines.append(
-        f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, before any work is shared."
+        f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, "
+        "before any work is shared."
     )
     return "\n".join(lines), all(outcome.status == "ok" for outcome in outcomes)

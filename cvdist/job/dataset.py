@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from cvdist.errors import InputError, listing
 from cvdist.job.spec import Job
 from cvdist.table import columns as table_columns
-from cvdist.table.columns import Column, settle_case
+from cvdist.table.columns import Column
 from cvdist.table.footer import without_footer
+from cvdist.table.labels import settle_case
 from cvdist.table.options import Kind
 from cvdist.table.raw import RawTable, blank, is_text
 from cvdist.table.sources import read_table
@@ -58,7 +59,9 @@ class _Roles:
             unused = [name for name in table.names if name not in (self.target, *self.features, *self.left_out)]
             self.left_out |= dict.fromkeys(unused, "not listed under features")
         self.kinds: dict[str, Kind | None] = dict.fromkeys([*self.features, self.target, *filter(None, [self.time])])
-        self.kinds |= dict.fromkeys(self.groups, "category") | ({self.weight: "number"} if self.weight else {})
+        self.kinds |= dict.fromkeys(self.groups, "category")
+        if self.weight:
+            self.kinds[self.weight] = "number"
         declared = {table.find(name, "listed under types"): kind for name, kind in data.types.items()}
         self.kinds |= {name: kind for name, kind in declared.items() if name in self.kinds}
 
@@ -151,8 +154,8 @@ def _converted(
             columns[name].values = settle_case(table, name, values, job.spec.data)
     if roles.time and columns[roles.time].kind not in ("number", "date"):
         raise InputError(
-            f"{table.place(0, roles.time)}: {columns[roles.time].values.iloc[0]!r} is neither a date nor a number, so it "
-            'cannot order the rows. Set date_format in [data], such as "%d %m %Y".'
+            f"{table.place(0, roles.time)}: {columns[roles.time].values.iloc[0]!r} is neither a date nor a number, "
+            'so it cannot order the rows. Set date_format in [data], such as "%d %m %Y".'
         )
     return columns
 

@@ -1,6 +1,6 @@
 """The run folder: writing a result into it, and reading one back.
 
-result.json is removed first and written last, so where it exists, every other file belongs to it.
+For a new result, result.json is removed first and written last. So where it exists, the other files belong to it.
 """
 
 import json
@@ -80,7 +80,7 @@ def save(folder: Path, result: Result, columns: dict[str, Any], sources: Sources
     with explaining_write_errors(folder):
         if old and any(old[key] != summary[key] for key in (*_WHAT_MAKES_A_RESULT, "scores_fingerprint")):
             summary["advice"].append(f"The folder's earlier result is kept in {_keep_previous(folder)}.")
-        (folder / RESULT).unlink(missing_ok=True)
+            (folder / RESULT).unlink()
         (folder / REPORT).unlink(missing_ok=True)
     if not (old and old["model_fingerprint"] == summary["model_fingerprint"] and (folder / MODEL).exists()):
         _save_model(result.model, folder / MODEL)
@@ -161,9 +161,13 @@ def load(folder: str | os.PathLike[str]) -> Result:
 def _read_table(path: Path, texts: list[str]) -> pd.DataFrame:
     try:
         table = pd.read_csv(
-            path, dtype=dict.fromkeys(texts, "str"), keep_default_na=False, na_values=[""], float_precision="round_trip",
+            path,
+            dtype=dict.fromkeys(texts, "str"),
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
             low_memory=False,
-        )  # fmt: skip
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}. Run the job again to write it anew.") from error
     for name in table.columns.intersection(texts):

@@ -16,10 +16,10 @@ from cvdist.cluster.choice import usable_cores
 from cvdist.errors import InputError, RunError, listing
 from cvdist.files import replacing
 from cvdist.job import folder as run_folder
-from cvdist.job.review import respelled
 from cvdist.job.spec import validate
 from cvdist.table.columns import convert
 from cvdist.table.export import write_csv
+from cvdist.table.labels import respelled
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable, blank
 from cvdist.table.sources import stream_table

@@ -40,7 +40,9 @@ def prepare(job: Job) -> Prepared:
     estimators = models.final_estimators(spec.models)
     dataset = load_dataset(job, models.task_of(estimators, spec.data.task), remarks)
     declared = spec.split.model_dump(exclude={"group", "time"})
-    rule = SplitRule(**declared | ({} if dataset.test is None else {"test": dataset.test}), seed=spec.seed)
+    if dataset.test is not None:
+        declared["test"] = dataset.test
+    rule = SplitRule(**declared, seed=spec.seed)
     train, test = splits.hold_out(dataset.rows, rule)
     review(dataset, train, test, spec, remarks)
     X = pd.DataFrame({name: column.values for name, column in dataset.features.items()}, copy=False)

@@ -10,7 +10,8 @@ from sklearn.tree import DecisionTreeRegressor
 from cvdist.errors import InputError
 from cvdist.job.dataset import Dataset
 from cvdist.job.spec import JobSpec
-from cvdist.table.columns import Column, settle_case
+from cvdist.table.columns import Column
+from cvdist.table.labels import respelled, settle_case
 from cvdist.workflow.problem import Remarks, Rows
 
 SAMPLE = 4000
@@ -61,22 +62,6 @@ def review(dataset: Dataset, train: np.ndarray, test: np.ndarray, spec: JobSpec,
     remarks.caveats += _duplicates(dataset, train, test)
 
 
-def respelled(values: pd.Series, known: object) -> pd.Series:
-    """Labels as the training rows spell them, where only letter case or a spreadsheet's lost zeros differ."""
-
-    def bare(label: str) -> str:
-        return re.sub(r"^0+(?=\d+$)|(?<=^\d)\.0$|(?<=\d\d)\.0$", "", " ".join(label.casefold().split()))
-
-    labels = set(known)  # type: ignore[call-overload]
-    if not (new := [label for label in values.dropna().unique() if label not in labels]):
-        return values
-    spellings: dict[str, list[str]] = {}
-    for label in labels:
-        spellings.setdefault(bare(label), []).append(label)
-    changes = {label: spellings[bare(label)][0] for label in new if len(spellings.get(bare(label), ())) == 1}
-    return values.map(changes).fillna(values).astype("str") if changes else values
-
-
 def _is_free_text(values: pd.Series) -> bool:
     texts = values.dropna()
     return len(texts) > 0 and texts.nunique() > max(20, 0.3 * len(texts)) and texts.str.count(r"\s+").mean() >= 2
@@ -119,8 +104,8 @@ def _split_hints(name: str, column: Column, values: pd.Series, rows: Rows) -> li
     many = distinct >= (10 if named else max(50, count / 50))
     if many and count >= 1.3 * distinct:
         return [
-            f"{name} looks like a repeated identifier ({distinct:,} values in {count:,} rows), and they fall on both sides "
-            f'of the splits. To predict for new ones, set group = "{name}" in [split].'
+            f"{name} looks like a repeated identifier ({distinct:,} values in {count:,} rows), and they fall on "
+            f'both sides of the splits. To predict for new ones, set group = "{name}" in [split].'
         ]
     return []
 

@@ -51,7 +51,7 @@ def cluster_for(job: Job, workers: int | None, scheduler: str | None, **tls: Pat
 
 
 def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
-    given = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
+    given: dict[str, Any] = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
     if cluster.worker_timeout:
         given["worker_timeout"] = cluster.worker_timeout
     elif cluster.kind not in ("local", "existing", "ssh"):

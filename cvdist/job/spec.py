@@ -30,7 +30,7 @@ class DataSpec(ReadOptions):
 class SplitSpec(Section):
     test: float | str = 0.2
     folds: int | Literal["loo"] = 5
-    repeats: int = Field(1, ge=1)
+    repeats: int = Field(default=1, ge=1)
     shuffle: bool = True
     stratify: bool = True
     group: Names = []
@@ -47,8 +47,8 @@ class SelectSpec(Section):
 
 class SearchSpec(Section):
     method: Literal["grid", "random", "halving", "bayes", "hyperband"] = "grid"
-    candidates: int = Field(60, ge=1)
-    batch: int = Field(5, ge=1)
+    candidates: int = Field(default=60, ge=1)
+    batch: int = Field(default=5, ge=1)
     race: bool = False
 
 
@@ -74,7 +74,7 @@ class RunSpec(Section):
 
 
 class JobSpec(Section):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     data: DataSpec
     split: SplitSpec = Field(default_factory=SplitSpec)
     select: SelectSpec = Field(default_factory=SelectSpec)

@@ -51,6 +51,7 @@ def written_out(prepared: "Prepared") -> str:
     ]
     remarks = [f"Caution: {each}" for each in experiment.remarks.caveats] + experiment.remarks.notes
     found = "\n".join(_comment(remark) for remark in remarks if not remark.startswith("The models are"))
+    metrics = _lines({"metrics": list(experiment.metrics.scorers)})
     return f"""# Run with: cvdist run JOB.toml --out DIR
 #
 {found}
@@ -63,7 +64,7 @@ seed = {spec.seed}  # splits, sampling, and every random_state left unset
 [split]  # one declaration drives the hold-out and the folds
 {_lines(split)}{"".join(unset)}
 [select]  # the first metric decides
-{_lines({"metrics": list(experiment.metrics.scorers)})}# rule = "one_se"    # the simplest candidate that is nearly the best
+{metrics}# rule = "one_se"    # the simplest candidate that is nearly the best
 
 # Every model competes on the same folds. Imputing, encoding and scaling happen inside each fold.
 {default_models(experiment.training)}"""

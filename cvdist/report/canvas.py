@@ -36,7 +36,7 @@ class Plot(NamedTuple):
     svg: Markup
 
 
-def draw(title: str, paint: Callable[[Any], None], size: tuple[float, float] = (4.4, 3.1), left: float = 0.18) -> Plot:
+def draw(title: str, paint: Callable[[Any], None], size: tuple[float, float] = (3.9, 2.8), left: float = 0.21) -> Plot:
     with matplotlib.rc_context(_STYLE):
         figure = Figure(size)
         axes = figure.add_axes((left, 0.52 / size[1], 0.97 - left, 1 - 0.62 / size[1]))

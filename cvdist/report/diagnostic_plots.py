@@ -28,7 +28,7 @@ def diagnostic_plots(record: Record) -> Iterator[Plot]:
         yield draw(f"Predicted against actual{note}", partial(_scatter, some, residuals=False))
         yield draw(f"Residuals{note}", partial(_scatter, some, residuals=True))
         return
-    yield draw("Confusion matrix (rows)", partial(_confusion, rows), left=0.27)
+    yield draw("Confusion matrix (rows)", partial(_confusion, rows), left=0.3)
     rows = rows.sample(MAX_CURVE_ROWS, random_state=0) if len(rows) > MAX_CURVE_ROWS else rows
     if curves := _beliefs(record, rows):
         whose = f"for {next(iter(curves))}" if len(curves) == 1 else "for each class against the rest"
@@ -119,3 +119,5 @@ def _calibration(curves: Curves, axes: Any) -> None:
         for label, (truth, belief) in curves.items()
     }
     _lines(axes, points, "predicted probability", "observed share", "o-")
+    top = 1.05 * max(np.max(pair) for pair in points.values())  # a rare class keeps to one corner
+    axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))

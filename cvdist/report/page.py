@@ -51,16 +51,22 @@ def as_page(record: Record) -> str:
             broken.append(f"A plot could not be drawn: {error!r}")
         return drawn
 
-    return _templates().get_template("report.html").render(
-        verdict=verdict,
-        s=record.summary,
-        leaders=_with_fold_dots(verdict, verdict.leaders(LEADERS)),
-        parameter_plots=attempt(lambda: search_plots.parameter_plots(verdict)),
-        diagnostic_plots=attempt(lambda: diagnostic_plots.diagnostic_plots(record)),
-        timeline=attempt(lambda: [search_plots.timeline(record.pairs)]),
-        sketch=[[(role, len(list(run))) for role, run in groupby(line)] for line in record.summary["split"]["sketch"]],
-        broken=broken,
-    )  # fmt: skip
+    return (
+        _templates()
+        .get_template("report.html")
+        .render(
+            verdict=verdict,
+            s=record.summary,
+            leaders=_with_fold_dots(verdict, verdict.leaders(LEADERS)),
+            parameter_plots=attempt(lambda: search_plots.parameter_plots(verdict)),
+            diagnostic_plots=attempt(lambda: diagnostic_plots.diagnostic_plots(record)),
+            timeline=attempt(lambda: [search_plots.timeline(record.pairs)]),
+            sketch=[
+                [(role, len(list(run))) for role, run in groupby(line)] for line in record.summary["split"]["sketch"]
+            ],
+            broken=broken,
+        )
+    )
 
 
 def _with_fold_dots(verdict: Verdict, leaders: list[dict[str, Any]]) -> list[dict[str, Any]]:

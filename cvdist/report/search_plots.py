@@ -33,7 +33,7 @@ def parameter_plots(verdict: Verdict) -> Iterator[Plot]:
                 :2
             ]
             paint = partial(_heat_map, {name: varied[name] for name in pair}, rows, verdict.metric)
-            yield draw(f"{model}: best {verdict.metric_name} by {pair[0]} and {pair[1]}", paint, left=0.22)
+            yield draw(f"{model}: best {verdict.metric_name} by {pair[0]} and {pair[1]}", paint, left=0.25)
 
 
 class _Axis:

@@ -90,10 +90,13 @@ class Verdict:
                 ("Nested CV", f"{name} {estimate} for the whole procedure, on {len(nested['fold_scores'])} outer folds")
             )
         if threshold := summary["threshold"]:
-            found.append((
-                "Threshold",
-                f"{threshold['value']:.4g} for {threshold['positive']!r}, tuned for {threshold['metric']} on out-of-fold predictions",
-            ))  # fmt: skip
+            found.append(
+                (
+                    "Threshold",
+                    f"{threshold['value']:.4g} for {threshold['positive']!r}, tuned for {threshold['metric']} "
+                    "on out-of-fold predictions",
+                )
+            )
         if len(self.ranking) > 1 and best["fold_scores"]:
             found.append(("Tied with the best", self._ties()))
         return found
@@ -103,7 +106,8 @@ class Verdict:
         tied = others[others["tied"]]
         names = [f"{model} {describe(params)}".strip() for model, params in zip(tied["model"], tied["params"])]
         named = f" ({listing(names, 3, '; ')})" if names else ""
-        return f"{len(tied):,} by the corrected t-test{named}; {others['within_one_std'].sum():,} within one standard deviation"
+        within = others["within_one_std"].sum()
+        return f"{len(tied):,} by the corrected t-test{named}; {within:,} within one standard deviation"
 
     def work(self) -> list[tuple[str, str]]:
         pairs, shared = self.summary["pairs"], self.summary["shared"]

@@ -50,7 +50,7 @@ def _same_random_numbers_as_before(journal: "Journal") -> Iterator[None]:
         journal.add_note("random state", now)
         yield
         return
-    np.random.set_state(tuple(first))  # type: ignore[arg-type]
+    np.random.set_state(tuple(first))
     try:
         yield
     finally:

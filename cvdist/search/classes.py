@@ -3,7 +3,8 @@
 import inspect
 import math
 import warnings
-from collections.abc import Mapping, Sized
+from collections.abc import Mapping
+from operator import length_hint
 from typing import Any
 
 from sklearn import model_selection
@@ -36,9 +37,7 @@ class _OnEngine(BaseSearchCV):
         """By arithmetic, and leaving it to scikit-learn to complain about a malformed grid."""
         grid = getattr(self, "param_grid", [])
         grids = [each for each in (grid if isinstance(grid, list) else [grid]) if isinstance(each, Mapping)]
-        return sum(
-            math.prod(len(v) for v in each.values() if isinstance(v, Sized) and getattr(v, "ndim", 1)) for each in grids
-        )
+        return sum(math.prod(map(length_hint, each.values())) for each in grids)
 
 
 class GridSearchCV(WithoutIdleCallbacks, model_selection.GridSearchCV, _OnEngine):

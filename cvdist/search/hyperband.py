@@ -36,7 +36,7 @@ def check(family: Family, weighted: bool) -> None:
 def finalists(family: Family, session: Session, fold: Fold, metric: str, count: int) -> list[Candidate]:
     """Train on one fold's training rows and validate on its scored rows, so that the declared split holds."""
     pool = family.sample(count)
-    key = "hyperband:" + session.fingerprint([session.key_of(each) for each in (session.study, fold, *pool)])
+    key = "hyperband:" + session.fingerprint(session.key_of(session.study), fold, list(map(session.key_of, pool)))
     chosen = session.journal.note(key) if session.journal else None
     if chosen is None:
         chosen = _search(family, pool, session, fold, metric) if len(pool) > FINALISTS else list(range(len(pool)))
@@ -68,9 +68,12 @@ def _search(family: Family, pool: list[Candidate], session: Session, fold: Fold,
     # dask-ml would split rows at random, so it is given one opaque block that holds our own split.
     block = dask.array.from_array(np.zeros((2, 1)), chunks=2)
     search = HyperbandSearchCV(
-        Contestant(), {"number": list(range(len(pool)))}, max_iter=_passes(len(pool)), test_size=0.5,
+        Contestant(),
+        {"number": list(range(len(pool)))},
+        max_iter=_passes(len(pool)),
+        test_size=0.5,
         random_state=family.seed,
-    )  # fmt: skip
+    )
     client = cluster.client
     try:
         client.wait_for_workers(1, timeout=session.options.worker_timeout)

@@ -4,6 +4,7 @@ from typing import Any
 
 from cvdist.shortcuts.base import Shortcut
 from cvdist.shortcuts.boosting import GradientBoosting, HistogramBoosting
+from cvdist.shortcuts.branches import Branches
 from cvdist.shortcuts.elastic_net import ElasticNetGram
 from cvdist.shortcuts.forest import Forest
 from cvdist.shortcuts.lightgbm_rounds import LightGBMRounds
@@ -28,6 +29,7 @@ SHORTCUTS: tuple[type[Shortcut], ...] = (
     KernelMatrix,
     FeatureScores,
     PrincipalComponents,
+    Branches,
 )
 # By name, so that no library is imported just to ask whether a model is one of its own.
 _BY_TYPE = {name: shortcut for shortcut in SHORTCUTS for name in shortcut.serves}

@@ -43,9 +43,15 @@ class ElasticNetGram(Shortcut):
         template = clone(model)
         floats = [np.float64, np.float32]
         X, y = validate_data(
-            template, self.X, self.y, dtype=floats, copy=not self.owns_rows, force_writeable=True, multi_output=True,
+            template,
+            self.X,
+            self.y,
+            dtype=floats,
+            copy=not self.owns_rows,
+            force_writeable=True,
+            multi_output=True,
             y_numeric=True,
-        )  # fmt: skip
+        )
         if X.dtype != np.float64:
             raise Decline  # in float32 the two forms differ by up to 5e-3
         y, gram, Xy, self.offsets = internals.elastic_net_system(X, y, self.weights, model.fit_intercept)

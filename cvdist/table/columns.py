@@ -17,7 +17,6 @@ from cvdist.table.raw import RawTable, is_text
 
 SAMPLE = 2000
 RARE_WORDS = 0.05  # a smaller share of words among numbers is taken for stray entries
-MAX_LABELS_TO_COMPARE = 1000
 LONGEST_EXACT_INTEGER = 2**53
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
@@ -97,9 +96,8 @@ class _Reader:
         sample = _sample(self.known)
         if not len(sample):
             sample = self.known.drop_null().slice(0, SAMPLE).combine_chunks()
-        if kind != "date" and pc.all(pc.is_in(pc.utf8_lower(sample), pa.array(_TRUTHS))).as_py():
-            if (truths := _strings(pc.utf8_lower(self.known))).dropna().isin(_TRUTHS).all():
-                return Column("number", truths.map(_TRUTHS).astype(float))
+        if kind != "date" and _are_truths(sample) and _are_truths(self.known):
+            return Column("number", _strings(pc.utf8_lower(self.known)).map(_TRUTHS).astype(float))
         if kind == "number" or (kind is None and numbers.Spellings(sample).is_number.mean() >= 0.4):
             return self._numbers(insist=kind == "number")
         if kind == "date" or self._are_dates(_strings(sample).drop_duplicates()):
@@ -146,7 +144,7 @@ class _Reader:
         return self._finite(values)
 
     def _proves_decimal_point(self, cells: Any) -> bool:
-        return not self.table.separator or bool(numbers.Spellings(_sample(cells)).proving(".").any())
+        return bool(numbers.Spellings(_sample(cells)).proving(".").any())
 
     def _finite(self, values: Any) -> Column:
         if pa.types.is_floating(values.type) and pc.any(infinite := pc.is_inf(values)).as_py():
@@ -154,7 +152,8 @@ class _Reader:
             word = str(self.cells[row])
             if word not in self.options.missing:
                 raise InputError(
-                    f'{self.table.place(row, self.name)}: {word} is not a finite number. To read it as a gap, set missing = ["{word}"] in [data].'
+                    f"{self.table.place(row, self.name)}: {word} is not a finite number. "
+                    f'To read it as a gap, set missing = ["{word}"] in [data].'
                 )
             return self._finite(pc.if_else(pc.equal(values, values[row]), None, values))
         return Column("number", pd.Series(values.to_numpy(), copy=False))
@@ -187,7 +186,8 @@ class _Reader:
             few = share < RARE_WORDS or (counts[words].sum() <= 2 and share < 0.25)
             if insist or few or (words.sum() <= 5 and spellings.is_number.sum() > 30):
                 raise self._stray(words, "number")
-            note = f"{self.name} mixes numbers with words ({listing(texts.filter(words).to_pylist(), 3)}), so it is categorical."
+            examples = listing(texts.filter(words).to_pylist(), 3)
+            note = f"{self.name} mixes numbers with words ({examples}), so it is categorical."
             return Column("category", _strings(self.cells), note)
         mark = self._decimal_mark(spellings)
         if not spellings.fits[mark].all():
@@ -247,21 +247,9 @@ class _Reader:
         return day_first
 
 
+def _are_truths(cells: Any) -> bool:
+    return bool(pc.all(pc.is_in(pc.utf8_lower(cells.drop_null()), pa.array(_TRUTHS))).as_py())
+
+
 def _strings(cells: Any) -> pd.Series:
     return pd.Series(pd.array(cells, dtype="str"))
-
-
-def settle_case(table: RawTable, name: str, labels: pd.Series, options: ReadOptions) -> pd.Series:
-    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which."""
-    if options.label_case == "keep" or labels.head(10 * MAX_LABELS_TO_COMPARE).nunique() > MAX_LABELS_TO_COMPARE:
-        return labels
-    commonest: dict[str, str] = {}
-    merged = {label: commonest.setdefault(label.casefold(), label) for label in labels.value_counts().index}
-    if not (odd := [label for label, kept in merged.items() if label != kept]):
-        return labels
-    if options.label_case == "merge":
-        return labels.map(merged).astype("str")
-    raise InputError(
-        f"{table.place(int((labels == odd[0]).argmax()), name)}: {odd[0]!r} and {merged[odd[0]]!r} differ only in letter "
-        'case. Set label_case = "merge" in [data] if they are one label, or "keep" if they are two.'
-    )

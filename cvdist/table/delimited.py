@@ -97,17 +97,22 @@ class DelimitedFile:
         layout = self._layout
         return {
             "read_options": arrow_csv.ReadOptions(
-                column_names=layout.names, skip_rows=layout.header_lines, block_size=BLOCK_BYTES,
-                encoding=self._encoding, use_threads=not careful,
+                column_names=layout.names,
+                skip_rows=layout.header_lines,
+                block_size=BLOCK_BYTES,
+                encoding=self._encoding,
+                use_threads=not careful,
             ),
             "parse_options": arrow_csv.ParseOptions(
-                delimiter=layout.separator, ignore_empty_lines=False, invalid_row_handler=careful,
+                delimiter=layout.separator,
+                ignore_empty_lines=False,
+                invalid_row_handler=careful,
                 newlines_in_values=bool(careful) or layout.multiline_cells,
             ),
             "convert_options": arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(layout.names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
-        }  # fmt: skip
+        }
 
     def read(self) -> RawTable:
         try:
@@ -146,7 +151,8 @@ class DelimitedFile:
 
     def _with_uneven_rows(self, cells: pa.Table, done: int, uneven: dict[int, str]) -> pa.Table:
         """Put the rows that Arrow set aside back in their places, padded to the table's width."""
-        places, rows = [], []
+        places: list[int] = []
+        rows = []
         for number in sorted(uneven):
             if number - done > len(cells) + len(places):
                 break
@@ -158,7 +164,8 @@ class DelimitedFile:
         return pa.concat_tables([cells, pa.table(list(map(list, zip(*rows))), schema=cells.schema)]).take(order)
 
     def _mend(self, text: str, number: int) -> list[str | None]:
-        row, width = next(_parse([text], self._layout.separator), []), len(self._layout.names)
+        row: list[str] = next(_parse([text], self._layout.separator), [])
+        width = len(self._layout.names)
         line = number + self._layout.header_row + 1
         if "".join(row[width:]).strip():
             raise InputError(

@@ -11,8 +11,8 @@ Kind = Literal["number", "category", "date", "text"]
 
 class ReadOptions(Section):
     encoding: str | None = None
-    separator: str | None = Field(None, min_length=1, max_length=1)
-    header_row: int | None = Field(None, ge=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    header_row: int | None = Field(default=None, ge=1)
     sheet: str | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None

@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import fsspec
@@ -109,20 +109,30 @@ def _sheet(source: str, file: Any, options: ReadOptions, wanted: list[str]) -> R
     sheets = {}
     for name in [options.sheet] if options.sheet else book.sheet_names:
         cells = book.parse(name, header=None, dtype=object, na_filter=False)
-        if rows := [list(map(_cell_text, row)) for row in cells.to_numpy().tolist()]:
-            sheets[name] = rows, options.header_row - 1 if options.header_row else find_header(rows[:300], wanted)
+        if top := [list(map(_cell_text, row)) for row in cells.head(300).to_numpy().tolist()]:
+            header = min(options.header_row, len(top)) - 1 if options.header_row else find_header(top, wanted)
+            sheets[str(name)] = top[header], header, cells.iloc[header + 1 :]
     names = set(map(folded, wanted))
-    fitting = [name for name, (rows, header) in sheets.items() if names <= set(map(folded, rows[header]))]
+    fitting = [name for name, (head, _, _) in sheets.items() if names <= set(map(folded, head))]
     if len(fitting) > 1:
         raise InputError(
             f"{source} has several sheets that could be the table: {', '.join(fitting)}. Set sheet in [data]."
         )
     if not sheets:
         raise InputError(f"{source} is empty.")
-    rows, header = sheets[(fitting or list(sheets))[0]]
-    columns = [pa.array([row[at] or None for row in rows[header + 1 :]], pa.string()) for at in range(len(rows[0]))]
-    cells = pa.table(columns, names=column_names(rows[header], len(columns), source))
-    return RawTable(source, cells, np.arange(len(cells)) + header + 2)
+    head, header, body = sheets[(fitting or list(sheets))[0]]
+    columns = [_sheet_column(column.tolist()) for _, column in body.items()]
+    table = pa.table(columns, names=column_names(head, len(columns), source))
+    return RawTable(source, table, np.arange(len(table)) + header + 2)
+
+
+def _sheet_column(cells: list[Any]) -> pa.Array:
+    """Numbers stay numbers where all cells are; any other column is read as the text of a CSV file would be."""
+    filled = [None if cell == "" else cell for cell in cells]
+    if {type(cell) for cell in filled} - {type(None)} in ({int}, {float}, {int, float}):
+        with suppress(OverflowError, pa.ArrowInvalid):
+            return pa.array(filled, from_pandas=True)
+    return pa.array([_cell_text(cell) or None for cell in cells], pa.string())
 
 
 def _cell_text(cell: Any) -> str:

@@ -3,6 +3,7 @@
 import faulthandler
 import os
 import sys
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import cloudpickle
@@ -27,10 +28,8 @@ def main(parent: int, channel: int, crash_log: int) -> None:
         except EOFError:
             os._exit(0)
         bench.parcels += parcels
-        try:
+        with suppress(Exception):  # `run` reports it
             bench.desk()
-        except Exception:
-            pass  # `run` reports it
         send("ready")
         send(bench.run(batch, send, lambda: send("shared work done")))
 

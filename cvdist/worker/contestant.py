@@ -24,6 +24,8 @@ class Validation:
 
 
 class Contestant(BaseEstimator):
+    model_: parcel.Frames
+
     def __init__(self, number: int = 0) -> None:
         self.number = number
 

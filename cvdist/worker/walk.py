@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
 
 from cvdist.bridge import fitting, internals
-from cvdist.bridge.steps import Step, steps_of
+from cvdist.bridge.steps import Step, leaves_input_alone, steps_of
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Notice, Outcome, Route, Stage, Study
 from cvdist.shortcuts import shortcut_for_type
@@ -73,6 +74,7 @@ class Walk:
         del levels[len(prefix) + 1 :]
         shortcut = self._prepare_shortcut(last, route[-1], "fit")
         shared_work_done()
+        self.shortcut_fitted = shortcut is not None
         if shortcut:
             last.replace(shortcut.fit(last.estimator))
         else:
@@ -126,7 +128,7 @@ class Walk:
             return None
         if (self.fold, stage.family) in self.trail.failed or (kind.stands_in and method != "fit"):
             return None
-        if fitting.wants_train_score(self.study) and not _leaves_input_alone(step.estimator):
+        if fitting.wants_train_score(self.study) and not leaves_input_alone(step.estimator):
             return None
         internals.check_params(step.estimator)
         began = time.perf_counter()
@@ -160,7 +162,7 @@ class Walk:
     def _rows_for(self, step: Step) -> Iterator[tuple[Any, Any]]:
         """scikit-learn takes train scores on the rows as the fit left them, so a fit that changes them runs alone."""
         rows = self._input(step), self._targets()
-        watch = fitting.wants_train_score(self.study) and not _leaves_input_alone(step.estimator)
+        watch = fitting.wants_train_score(self.study) and not leaves_input_alone(step.estimator)
         before = Fingerprinter()(rows) if watch else None
         yield rows
         if watch and Fingerprinter()(rows) != before:
@@ -186,32 +188,17 @@ class Walk:
             return fitting.score(self.study, self.scorer, model, self._raw(side, rows), rows)
         if side not in levels[0].scored:
             levels[0].scored[side] = self._raw(side, rows)
-        for before, level in zip(levels, levels[1:]):
+        for before, level in pairwise(levels):
             if side not in level.scored:
                 with notices.collecting() as caught:
                     level.scored[side] = level.fitted.transform(_lend(before.scored[side], level.fitted))
                 level.notices.update(caught)
                 self.caught.update(caught)
-        X = _lend(levels[-1].scored[side], last.estimator)
+        # Stand-ins recognise the rows that they have seen before, so they must not be given copies.
+        X = levels[-1].scored[side] if self.shortcut_fitted else _lend(levels[-1].scored[side], last.estimator)
         return fitting.score(self.study, self.scorer, last.estimator, X, rows)
 
 
 def _lend(value: Any, borrower: Any) -> Any:
     """Something that siblings will read too: a copy, unless the borrower is known to leave it alone."""
-    return value if _leaves_input_alone(borrower) else copy.deepcopy(value)
-
-
-def _leaves_input_alone(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return all(map(_leaves_input_alone, value))
-    if not callable(value) and not hasattr(value, "get_params"):
-        return True
-    if not hasattr(value, "get_params") or isinstance(value, type):
-        return str(getattr(getattr(value, "func", value), "__module__", "")).startswith("sklearn.") or isinstance(
-            value, type
-        )
-    if type(value).__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
-        return False
-    params = {name: each for name, each in vars(value).items() if not name.startswith("_") and not name.endswith("_")}
-    in_place = any(name.startswith("copy") and not setting for name, setting in params.items())
-    return not in_place and all(map(_leaves_input_alone, params.values()))
+    return value if leaves_input_alone(borrower) else copy.deepcopy(value)

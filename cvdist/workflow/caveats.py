@@ -24,9 +24,8 @@ def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any])
         )
     if late := sum(trial.outcomes[0].error == "the time budget ran out" for trial in choice.trials):
         found.append(f"The time budget ran out before {late:,} of {len(choice.trials):,} candidates were started.")
-    if len(experiment.test) and experiment.classes is not None and experiment.rows.y is not None:
-        if unseen := np.setdiff1d(experiment.rows.y[experiment.test], experiment.classes).tolist():
-            found.append(f"The test rows have labels that no training row has: {listing(list(map(str, unseen)))}.")
+    if unseen := experiment.labels_only_in_test():
+        found.append(f"The test rows have labels that no training row has: {listing(list(map(str, unseen)))}.")
     return found
 
 

@@ -104,6 +104,10 @@ class Experiment:
             raise InputError(f"The target has no label {self.positive!r}. {nearest(str(self.positive), labels)}")
         return matches[0]
 
+    def labels_only_in_test(self) -> list[Any]:
+        labels = self.rows[self.test].labels
+        return [] if labels is None or self.classes is None else np.setdiff1d(labels, self.classes).tolist()
+
     def baseline(self, fitted_on: Rows, count: int) -> Responses:
         """What a model that ignores the features would answer."""
         dummy = DummyClassifier() if self.rows.is_classification else DummyRegressor()
@@ -131,11 +135,12 @@ class Experiment:
                 hint = " For several classes, use such as f1_macro, roc_auc_ovr or balanced_accuracy." * several
                 raise InputError(f"The metric {name} does not suit this target: {error}{hint}") from error
         if self.metrics.first.startswith(_NEED_BOTH_CLASSES) and self.classes is not None and not self.metrics.pooled:
-            for number, fold in enumerate(self.folds, start=1):
-                if absent := np.setdiff1d(self.classes, self.training.y[fold.test]).tolist():
+            scored = {f"Fold {number}": self.train[fold.test] for number, fold in enumerate(self.folds, start=1)}
+            for where, positions in (scored | ({"The test set": self.test} if len(self.test) else {})).items():
+                if absent := np.setdiff1d(self.classes, np.asarray(self.rows.y)[positions]).tolist():
                     raise InputError(
-                        f"Fold {number} scores no row of the class {listing(list(map(repr, absent)))}, so "
-                        f"{self.metrics.first} is undefined there. Use fewer folds or another metric."
+                        f"{where} has no row of the class {listing(list(map(repr, absent)))}, so {self.metrics.first} "
+                        "is undefined there. Use fewer folds, a larger test set or another metric."
                     )
 
     def _threshold_scorer(self) -> Any:

@@ -53,9 +53,14 @@ class Bootstrap:
                 return statistic(np.array([np.bincount(each, minlength=self.count) for each in np.atleast_2d(draws)]))
 
             spread = stats.bootstrap(
-                (np.arange(self.count),), of_draws, n_resamples=resamples, vectorized=True, method="percentile",
-                batch=500, rng=self.seed,
-            ).bootstrap_distribution  # fmt: skip
+                (np.arange(self.count),),
+                of_draws,
+                n_resamples=resamples,
+                vectorized=True,
+                method="percentile",
+                batch=500,
+                rng=self.seed,
+            ).bootstrap_distribution
         spread = spread[np.isfinite(spread)]  # a resample may miss a class
         if not spread.size:
             return math.nan, math.nan

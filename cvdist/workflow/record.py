@@ -38,9 +38,13 @@ class Record:
 
 
 def make_record(
-    experiment: Experiment, session: Session, choice: Choice, nested: list[tuple[Trial, float]], final: Final,
+    experiment: Experiment,
+    session: Session,
+    choice: Choice,
+    nested: list[tuple[Trial, float]],
+    final: Final,
     timings: dict[str, float],
-) -> Record:  # fmt: skip
+) -> Record:
     candidates, pairs = tables.candidates_table(experiment, choice), tables.pairs_table(choice)
     winner, metrics, skipped = choice.winner, experiment.metrics, pairs["status"] == "skipped"
     reused = Counter(label for trial in choice.trials for outcome in trial.outcomes for label in outcome.reused)

@@ -74,11 +74,15 @@ class Selection:
         experiment, strategy = self.experiment, self.strategy
         if strategy.method == "bayes":
             search = partial(
-                bayes.optimise, count=strategy.candidates, batch=strategy.batch, evaluate=self._exhaustive,
+                bayes.optimise,
+                count=strategy.candidates,
+                batch=strategy.batch,
+                evaluate=self._exhaustive,
                 merit=lambda row: self._means(row)[self.metrics.first],
-            )  # fmt: skip
+            )
             tables = yield from together(list(map(search, experiment.families)))
-            return [(family, *entry) for family, table in zip(experiment.families, tables) for entry in table.items()]
+            by_family = zip(experiment.families, tables)
+            return [(family, candidate, row) for family, table in by_family for candidate, row in table.items()]
         entrants = [(family, candidate) for family in experiment.families for candidate in self._proposals(family)]
         candidates = [candidate for _, candidate in entrants]
         if strategy.method == "halving":

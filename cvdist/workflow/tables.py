@@ -58,11 +58,22 @@ def _times(outcome: Any) -> tuple[float, float]:
 
 def pairs_table(choice: Choice) -> pd.DataFrame:
     rows = (
-        (trial.family.name, number, fold, each.status, score, *_times(each), each.started or np.nan, each.seconds,
-         each.worker, each.resumed, each.error and cause_of(each.error, most_lines=5))
+        (
+            trial.family.name,
+            number,
+            fold,
+            each.status,
+            score,
+            *_times(each),
+            each.started or np.nan,
+            each.seconds,
+            each.worker,
+            each.resumed,
+            each.error and cause_of(each.error, most_lines=5),
+        )
         for number, trial in enumerate(choice.trials)
         for fold, (each, score) in enumerate(zip(trial.outcomes, trial.scores))
-    )  # fmt: skip
+    )
     columns = "model candidate fold status score fit_time score_time started seconds worker resumed error"
     return pd.DataFrame(rows, columns=columns.split())
 

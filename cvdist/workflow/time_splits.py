@@ -50,8 +50,8 @@ def before(rows: Rows, train: np.ndarray, test: np.ndarray, rule: SplitRule, wha
     others = train[~np.isin(rows.groups[train], rows.groups[test])]
     if len(others) < max(2, MIN_SHARE_LEFT_BY_GROUPS * len(train)):
         raise InputError(
-            f"`time` and `group` cannot both hold: only {len(others):,} of the {len(train):,} rows before {what} belong "
-            "to other groups. Use `time` to predict the future of known groups, or `group` to predict new ones."
+            f"`time` and `group` cannot both hold: only {len(others):,} of the {len(train):,} rows before {what} "
+            "belong to other groups. Use `time` to predict the future of known groups, or `group` for new ones."
         )
     return others
 

@@ -47,9 +47,13 @@ def timed(estimator, grid, data=SMALL, **keywords):
 
 def their_cluster(workers, threads):
     cluster = LocalCluster(
-        n_workers=workers, threads_per_worker=threads, host="127.0.0.1", dashboard_address="127.0.0.1:0",
-        silence_logs=50, memory_limit=0,
-    )  # fmt: skip
+        n_workers=workers,
+        threads_per_worker=threads,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        silence_logs=50,
+        memory_limit=0,
+    )
     return cluster
 
 
@@ -61,9 +65,11 @@ def efficiency(label, **keywords):
         "fits of 0.26 to 2.6 s": (Sleeper(), {"seconds": list(varied)}, 5 * varied.sum()),
         # The ideal fits the prefix only once for each fold.
         "a one-second prefix shared over 5 folds": (
-            make_pipeline(Sleeper(1.0), Sleeper(1.0)), {"sleeper-2__number": list(range(256))}, 1285,
+            make_pipeline(Sleeper(1.0), Sleeper(1.0)),
+            {"sleeper-2__number": list(range(256))},
+            1285,
         ),
-    }  # fmt: skip
+    }
     for name, (estimator, grid, work) in cases.items():
         seconds, _ = timed(estimator, grid, **keywords)
         print(f"Efficiency, 1,280 pairs on {label}, {name}: {work / SLOTS / seconds:.1%} (target: 90%)", flush=True)

@@ -1,5 +1,7 @@
 """The searches to time: name -> (target, a function giving estimator, grid, X, y)."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from sklearn import datasets, ensemble, linear_model
@@ -11,7 +13,7 @@ from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
@@ -158,8 +160,6 @@ def svr():
 
 @workload("SelectKBest by mutual information, 6 k", None)
 def select_best():
-    from functools import partial
-
     select = SelectKBest(partial(mutual_info_classif, random_state=0))
     pipeline = Pipeline([("select", select), ("model", GaussianNB())])
     return pipeline, {"select__k": [2, 5, 10, 15, 20, 30]}, *classes(3000, 40)
@@ -169,3 +169,12 @@ def select_best():
 def components():
     pipeline = Pipeline([("pca", PCA(svd_solver="full")), ("model", GaussianNB())])
     return pipeline, {"pca__n_components": [5, 10, 20, 40, 60, 80]}, *classes(8000, 300)
+
+
+@workload("ColumnTransformer with a fixed text branch, 6 candidates", None)
+def branches():
+    texts, y = documents(8000)
+    X = pd.DataFrame({"text": texts, "amount": np.random.default_rng(0).normal(y)})
+    encode = make_column_transformer((TfidfVectorizer(), "text"), (KBinsDiscretizer(), ["amount"]))
+    pipeline = Pipeline([("encode", encode), ("model", MultinomialNB())])
+    return pipeline, {"encode__kbinsdiscretizer__n_bins": [2, 3, 5, 8, 13, 21]}, X, y

@@ -39,7 +39,8 @@ def sshd(tmp_path):
         wait_until(listening)
         yield (
             server,
-            f'[cluster]\nkind = "ssh"\nhosts = ["127.0.0.1", "127.0.0.1"]\nhost = "127.0.0.1"\nport = {port}\nkey = "user"\n',
+            f'[cluster]\nkind = "ssh"\nhosts = ["127.0.0.1", "127.0.0.1"]\nhost = "127.0.0.1"\n'
+            f'port = {port}\nkey = "user"\n',
         )
     finally:
         server.terminate()

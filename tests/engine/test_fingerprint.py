@@ -15,9 +15,11 @@ from cvdist.fingerprint import Fingerprinter
 def double(X): return X * 2 if "a" in {"a", "b", "c"} else X
 with config_context(enable_metadata_routing=True):
     model = pipeline.make_pipeline(
-        preprocessing.FunctionTransformer(double, np.log1p), preprocessing.StandardScaler().set_output(transform="pandas"),
+        preprocessing.FunctionTransformer(double, np.log1p),
+        preprocessing.StandardScaler().set_output(transform="pandas"),
         linear_model.Ridge(random_state=np.random.RandomState(1)).set_fit_request(sample_weight=True))
-frame = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["u", "v"]), "c": pd.to_datetime(["2020-01-01", None]), "d": [1, "1"]})
+frame = pd.DataFrame({"a": ["x", None], "b": pd.Categorical(["u", "v"]), "d": [1, "1"]})
+frame["c"] = pd.to_datetime(["2020-01-01", None])
 print(Fingerprinter()(model, metrics.get_scorer("f1"), frame, {"p", "q", "r"}))
 """
 

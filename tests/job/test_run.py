@@ -141,12 +141,17 @@ def test_a_terminal_gets_a_progress_bar(tmp_path):
         (LOGISTIC.replace("LogisticR", "LogisticalR"), "'LogisticRegression'"),
         (LOGISTIC + "[models.b]\nclass = 'sklearn.linear_model.Ridge'", "mixes two tasks"),
         ("[models.b]\nclass = 'sklearn.linear_model.Ridge'", "column 'status'"),
-        (LOGISTIC.replace('class_weight = ["None", "balanced"]', ", ".join(
-            f"{name} = {{ log = [1, 2], count = 1000 }}" for name in ("tol", "l1_ratio", "max_iter"))), "1,000,000,000 candidates"),
+        (
+            LOGISTIC.replace(
+                'class_weight = ["None", "balanced"]',
+                ", ".join(f"{name} = {{ log = [1, 2], count = 1000 }}" for name in ("tol", "l1_ratio", "max_iter")),
+            ),
+            "1,000,000,000 candidates",
+        ),
         ("#" * 1_000_001, "limit"),
     ],
     ids=lambda value: value[:30],
-)  # fmt: skip
+)
 def test_a_bad_job_is_named(text, message, tmp_path):
     with pytest.raises(InputError, match=message):
         prepare(read_job(job_in(tmp_path, text)))

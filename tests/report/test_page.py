@@ -40,8 +40,25 @@ def tags_in(text):
 
 def test_the_page_has_every_part_needs_no_network_and_keeps_text_as_text(report):
     text = report.read_text()
-    parts = ["95% interval", "baseline", "Tied with", "Leaderboard", "tree: max_depth", "by ", "Confusion", "ROC,", "Precision and",
-             "Calibration", "held out", "Left out", "15 fits failed", "each worker", "fits saved", "fingerprint", "[models.tree]"]  # fmt: skip
+    parts = [
+        "95% interval",
+        "baseline",
+        "Tied with",
+        "Leaderboard",
+        "tree: max_depth",
+        "by ",
+        "Confusion",
+        "ROC,",
+        "Precision and",
+        "Calibration",
+        "held out",
+        "Left out",
+        "15 fits failed",
+        "each worker",
+        "fits saved",
+        "fingerprint",
+        "[models.tree]",
+    ]
     assert [part for part in parts if part not in text] == [] and "could not be drawn" not in text
     tags = tags_in(text)
     assert [tag for tag, _ in tags if tag in ("script", "img")] == ["script"]
@@ -53,15 +70,26 @@ def test_the_page_has_every_part_needs_no_network_and_keeps_text_as_text(report)
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_in_a_browser_the_plots_have_size_and_the_leaderboard_sorts(report, tmp_path):
     probe = """<script>
-const ranks = () => [...document.querySelectorAll("#leaderboard tbody tr")].map(row => row.cells[0].textContent).join("");
+const ranks = () => [...document.querySelectorAll("#leaderboard tbody tr")]
+  .map(row => row.cells[0].textContent).join("");
 const before = ranks();
 document.querySelectorAll("#leaderboard th")[2].click();
-const drawn = [...document.querySelectorAll("figure svg")].filter(svg => svg.getBoundingClientRect().height > 60).length;
+const drawn = [...document.querySelectorAll("figure svg")]
+  .filter(svg => svg.getBoundingClientRect().height > 60).length;
 document.title = [before, ranks(), drawn, document.documentElement.scrollWidth <= innerWidth].join(" ");
 </script></body>"""
     (tmp_path / "probed.html").write_text(report.read_text().replace("</body>", probe))
-    flags = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking",
-             "--disable-component-update", "--disable-sync", f"--user-data-dir={tmp_path / 'profile'}", "--window-size=500,900"]  # fmt: skip
+    flags = [
+        "--headless",
+        "--disable-gpu",
+        "--disable-quic",
+        "--no-first-run",
+        "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
+        f"--user-data-dir={tmp_path / 'profile'}",
+        "--window-size=500,900",
+    ]
     flags += ["--no-sandbox"] * (os.geteuid() == 0)
     dom = subprocess.run(
         ["chromium", *flags, "--dump-dom", (tmp_path / "probed.html").as_uri()], capture_output=True, text=True

@@ -116,9 +116,15 @@ def test_hyperband_respects_groups_cross_validates_its_finalists_and_resumes(tmp
         before = len(notes(log))
         with cvdist.options(checkpoint=tmp_path / "saved"):
             result = cvdist.tune(
-                Watched(log=log), {"alpha": {"log": [1e-4, 1e4]}}, np.c_[groups, X], y, groups=groups, method="hyperband",
-                candidates=12, n_jobs=2,
-            )  # fmt: skip
+                Watched(log=log),
+                {"alpha": {"log": [1e-4, 1e4]}},
+                np.c_[groups, X],
+                y,
+                groups=groups,
+                method="hyperband",
+                candidates=12,
+                n_jobs=2,
+            )
     assert before > 40 and len(notes(log)) == before and set(notes(log)) == {"False"}
     assert result.summary["pairs"]["total"] == 15 and result.test_score > 0.85
 

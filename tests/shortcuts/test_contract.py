@@ -12,10 +12,11 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import ensemble, linear_model, neighbors, svm, tree
 from sklearn.base import clone, is_classifier
+from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import MaxAbsScaler
+from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.preprocessing import KBinsDiscretizer, MaxAbsScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import cvdist
@@ -28,6 +29,7 @@ DEPTHS = {"max_depth": [2, 40, None]}
 NEAR = {"n_neighbors": [1, 2, 5, 9, 60], "weights": ["uniform", "distance"]}
 KERNELS = {"C": [0.1, 1, 8], "kernel": ["rbf", "linear", "poly"], "gamma": ["scale", 0.01]}
 STOPS_EARLY = {"n_iter_no_change": 1, "learning_rate": 0.9, "random_state": 0}
+BINS = {"b__n_bins": [2, 3], "transformer_weights": [None, {"a": 3}]}
 CASES = [
     (linear_model.Ridge(), {"alpha": [0, 1e-3, 1, 50], "fit_intercept": [True, False]}),
     (linear_model.RidgeClassifier(class_weight="balanced"), {"alpha": [0.1, 50]}),
@@ -58,11 +60,25 @@ CASES = [
     (SelectKBest(f_regression), {"k": [1, 3, "all", 99]}),
     (SelectPercentile(f_regression), {"percentile": [20, 50]}),
     (PCA(), {"n_components": [1, 3, 4], "svd_solver": ["auto", "covariance_eigh"], "whiten": [False, True]}),
+    (ColumnTransformer([("a", PCA(2), [0, 1, 2]), ("b", KBinsDiscretizer(), [3, 4])], remainder="passthrough"), BINS),
+    (FeatureUnion([("a", MaxAbsScaler()), ("b", KBinsDiscretizer())]), BINS),
 ]
 TRAITS = [
-    "ties", "duplicate rows", "constant and collinear", "float32", "sparse", "missing", "weights", "outputs", "subclass",
-    "custom scorer", "frame", "pipeline", "narrow", "three classes",
-]  # fmt: skip
+    "ties",
+    "duplicate rows",
+    "constant and collinear",
+    "float32",
+    "sparse",
+    "missing",
+    "weights",
+    "outputs",
+    "subclass",
+    "custom scorer",
+    "frame",
+    "pipeline",
+    "narrow",
+    "three classes",
+]
 each_case = pytest.mark.parametrize(("model", "grid"), CASES, ids=[type(model).__name__ for model, _ in CASES])
 
 
@@ -178,6 +194,14 @@ def test_a_kernel_matrix_large_enough_to_have_values_on_rounding_edges():
         alone = cvdist.tune(svm.SVR(), {"C": [0.5, 1, 2]}, X, y, cv=2, test=0, n_jobs=1)
     assert shared.summary["shared"]["by_kind"] == {"kernel": 4}
     assert np.abs(shared.cv_predictions["prediction"] - alone.cv_predictions["prediction"]).max() < 1e-11
+
+
+def test_neighbours_are_queried_once_for_each_fold(monkeypatch):
+    queries, query = [], neighbors.KNeighborsClassifier.kneighbors
+    monkeypatch.setattr(neighbors.KNeighborsClassifier, "kneighbors", lambda *given: queries.append(1) or query(*given))
+    grid = NEAR | {"n_neighbors": [1, 3, 7]}
+    cvdist.GridSearchCV(neighbors.KNeighborsClassifier(), grid, cv=3).fit(*make_data([], 0, classify=True))
+    assert len(queries) == 3
 
 
 def test_wide_data_declines_the_gram_matrix():

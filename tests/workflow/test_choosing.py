@@ -117,9 +117,15 @@ def bootstrap_of(name, rows, responses):
 
 @pytest.mark.parametrize(
     ("kind", "name"),
-    [("labels", "accuracy"), ("labels", "roc_auc"), ("labels", "f1"), ("rows", "r2"),
-     ("groups", "neg_mean_absolute_error"), ("times", "neg_mean_absolute_error")],
-)  # fmt: skip
+    [
+        ("labels", "accuracy"),
+        ("labels", "roc_auc"),
+        ("labels", "f1"),
+        ("rows", "r2"),
+        ("groups", "neg_mean_absolute_error"),
+        ("times", "neg_mean_absolute_error"),
+    ],
+)
 def test_intervals_cover_the_truth_about_95_times_in_100(kind, name):
     rng = np.random.default_rng(0)
     truth, covered = bootstrap_of(name, *simulate(kind, rng, size=2000))[1], []
@@ -133,9 +139,23 @@ def test_intervals_cover_the_truth_about_95_times_in_100(kind, name):
 
 @pytest.mark.parametrize(
     "name",
-    ["accuracy", "balanced_accuracy", "f1", "f1_macro", "precision", "recall", "roc_auc", "average_precision", "neg_log_loss",
-     "neg_brier_score", "r2", "neg_root_mean_squared_error", "neg_mean_squared_error", "neg_mean_absolute_error"],
-)  # fmt: skip
+    [
+        "accuracy",
+        "balanced_accuracy",
+        "f1",
+        "f1_macro",
+        "precision",
+        "recall",
+        "roc_auc",
+        "average_precision",
+        "neg_log_loss",
+        "neg_brier_score",
+        "r2",
+        "neg_root_mean_squared_error",
+        "neg_mean_squared_error",
+        "neg_mean_absolute_error",
+    ],
+)
 def test_the_quick_form_of_a_metric_agrees_with_its_scorer_on_resamples(name):
     rng = np.random.default_rng(0)
     rows, responses = simulate("rows" if "error" in name or name == "r2" else "labels", rng)
