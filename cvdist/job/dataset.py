@@ -187,7 +187,7 @@ def _target(
         raise InputError(
             f"The target {name!r} has {len(labels):,} different labels in {len(y):,} rows. Is it the right column?"
         )
-    shares = listing([f"{label} {count / len(y):.1%}" for label, count in labels.items()], 6)
+    shares = listing([f"{label}: {count / len(y):.1%}" for label, count in labels.items()], 6)
     change = ' Set task = "regression" in [data] if they are amounts.' * (
         column.kind == "number" and not task and len(labels) > 2
     )

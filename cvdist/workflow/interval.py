@@ -67,8 +67,11 @@ class Bootstrap:
         # Plain percentiles are too narrow when units are few; widen them as a t interval would.
         tail = stats.norm.cdf(math.sqrt(self.count / (self.count - 1)) * stats.t.ppf(0.025, self.count - 1))
         low, high = np.quantile(spread, [tail, 1 - tail])
-        if name == "accuracy" and low == high:  # no resample of perfect answers holds a mistake
-            low, high = stats.binomtest(round(score * self.count), self.count).proportion_ci()
+        if self.rows.labels is not None and math.isclose(low, 1) and math.isclose(high, 1):
+            # No resample of perfect answers holds a mistake, so take the exact interval for so many successes.
+            rarest = np.unique(self.rows.labels, return_counts=True)[1].min()
+            successes = self.count if name == "accuracy" else int(min(self.count, rarest))
+            low, high = stats.binomtest(successes, successes).proportion_ci()
         return min(float(low), score), max(float(high), score)
 
     def _from_sums(self, name: str, score: float) -> Statistic | None:
