@@ -22,6 +22,7 @@ from xxhash import xxh3_128_hexdigest
 from cvdist.usercode import is_user_file
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), range})
+_SETTINGS_AND_CODE = (*_SCALARS, tuple, frozenset, type, FunctionType)
 _KNOWN_BY_VERSION = frozenset({"sklearn", "numpy", "scipy", "pandas", "pyarrow", "xgboost", "lightgbm"})
 _CLASS_BOOKKEEPING = frozenset({
     "__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl",
@@ -115,9 +116,12 @@ class Fingerprinter:
         return make, arguments, state, list(items or ()), list(entries or ())
 
     def _definition(self, code: Any) -> Any:
-        module = code.__module__ or ""
+        if isinstance(code, type):
+            module, qualified = code.__module__ or "", code.__qualname__
+        else:  # not __module__ and __qualname__, which functools.wraps copies from another function
+            module, qualified = code.__globals__.get("__name__", ""), code.__code__.co_qualname
         package = module.partition(".")[0]
-        name = (self._module(module), code.__qualname__)
+        name = (self._module(module), qualified)
         is_library = package in _KNOWN_BY_VERSION or package in sys.stdlib_module_names or package == "cvdist"
         if isinstance(code, type):
             if is_library:
@@ -127,16 +131,21 @@ class Fingerprinter:
             if self._source(module):
                 members = [item for item in members if isinstance(item[1], FunctionType)]
             return name, code.__bases__, members
-        if is_library and "<" not in code.__qualname__:
+        if is_library and "<" not in qualified:
             return name
+        if package in _KNOWN_BY_VERSION and getattr(sys.modules.get(code.__module__), code.__name__, None) is code:
+            return self._module(code.__module__), code.__qualname__  # a library's own decorated function
         cells = []
         for cell in code.__closure__ or ():
             with suppress(ValueError):
                 cells.append(cell.cell_contents)
         used: list[Any] = []
-        if not is_library and not self._source(module):
-            for each in sorted(_names_in(code.__code__)):
-                used.append(code.__globals__[each] if each in code.__globals__ else self._user_source(each))
+        for each in () if is_library else sorted(_names_in(code.__code__)):
+            if each not in code.__globals__:
+                used.append("" if self._source(module) else self._user_source(each))  # it may be an inner import
+            # Where the source is known it stands for lists, dictionaries and other objects, which may be logs.
+            elif not self._source(module) or isinstance(code.__globals__[each], _SETTINGS_AND_CODE):
+                used.append(code.__globals__[each])
         return name, code.__code__, code.__defaults__, code.__kwdefaults__, cells, used
 
     def _module(self, name: str) -> tuple[str, str, str]:

@@ -65,6 +65,7 @@ def tune(
     The other arguments mean what the job file's keys of the same name do.
     """
     options, remarks = settings.current.get(), Remarks()
+    random_state = _seed(random_state)
     families = _families(estimator, grid, simpler, random_state)
     if isinstance(test, tuple):
         if any(each is not None for each in (groups, time, sample_weight)):
@@ -79,16 +80,16 @@ def tune(
     rows = Rows(
         count_rows(X),
         _targets(y),
-        is_classifier(families[0].estimator),
+        _is_classifier(families[0]),
         None if groups is None else group_codes(groups, remarks),
         None if time is None else _times(time),
         None if sample_weight is None else np.asarray(sample_weight, dtype=float),
     )
-    test = np.asarray(test, dtype=int) if isinstance(test, list | np.ndarray) else test or 0
+    test = _test_rows(test, rows.count)
     folds = int(cv) if isinstance(cv, np.integer) else 5 if cv is None else cv
     split = SplitRule(test, folds, repeats, shuffle, stratify, gap, nested, random_state)
     strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
-    metrics = scorers.own_metric(families[0].estimator) if scoring is None else scoring
+    metrics = scorers.own_metric(families[0].sample(1)[0].preview()) if scoring is None else scoring
     with config_context(enable_metadata_routing=False), checkpointed():  # weights go to every fit and score
         experiment = Experiment(
             X, rows, *splits.hold_out(rows, split), split, families, strategy, remarks, metrics, positive
@@ -102,6 +103,13 @@ def tune(
     lines = [f"{family.name}: {family.estimator!r}\ngrid: {family.grids!r:.5000}" for family in families]
     record.summary["job"] = "\n\n".join(["cvdist.tune, with:", *lines])
     return Result(**vars(record))
+
+
+def _seed(random_state: int | None) -> int:
+    if random_state is not None:
+        return random_state
+    with checkpointed():  # a resumed run draws the same again
+        return int(np.random.randint(2**31))
 
 
 def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list[Family]:
@@ -119,23 +127,53 @@ def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list
         families.append(
             Family(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
         )
-    if len({is_classifier(family.estimator) for family in families}) != 1:
+    if len({_is_classifier(family) for family in families}) != 1:
         raise InputError("Pass at least one model, and either classifiers or regressors, not both.")
     return families
 
 
 def _stack(first: Any, second: Any) -> Any:
-    if isinstance(first, pd.DataFrame | pd.Series):
-        return pd.concat([first, type(first)(second)], ignore_index=True)
+    if first is None or second is None:
+        return None
+    if isinstance(first, pd.DataFrame):
+        second = (
+            second[first.columns] if isinstance(second, pd.DataFrame) else pd.DataFrame(second, columns=first.columns)
+        )
+        both = pd.concat([first, second], ignore_index=True)
+        for name in first.select_dtypes("category"):
+            known = first[name].cat.categories
+            new = pd.Index(both[name].dropna().unique()).difference(known)
+            both[name] = pd.Categorical(both[name], known.append(new), first[name].cat.ordered)
+        return both
     if sparse.issparse(first):
         return sparse.vstack([first, second], format="csr")
     return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
 
 
+def _test_rows(test: Any, count: int) -> Any:
+    """Positions, where `test` is positions or a mask."""
+    if test is None or np.isscalar(test):
+        return test or 0
+    try:
+        rows = np.arange(count)[np.asarray(test)]
+    except IndexError as error:
+        raise InputError(f"test must be a share, a duration, (X_test, y_test), positions or a mask: {error}") from error
+    if not 0 < len(set(rows)) == len(rows) < count:
+        raise InputError("test must name some of the rows, but not all, and each only once.")
+    return rows
+
+
+def _is_classifier(family: Family) -> bool:
+    """Also where the pipeline's last step is a placeholder that the grid fills."""
+    step = last_step(family.estimator)[1].removesuffix("__")
+    choices = family.grids[0].get(step) if step else None
+    return is_classifier(choices[0] if isinstance(choices, list) else family.estimator)
+
+
 def _targets(y: Any) -> np.ndarray | None:
     if y is None:
         return None
-    values = np.asarray(y)
+    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
     if pd.isna(values).any():
         raise InputError(f"y is missing at row {np.argwhere(pd.isna(values))[0][0]}. Remove the rows without a target.")
     return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -45,9 +45,12 @@ def checkpointed() -> Iterator[None]:
 @contextmanager
 def _same_random_numbers_as_before(journal: "Journal") -> Iterator[None]:
     """Unseeded splitters and samplers draw from NumPy's global generator. Replaying it keeps their draws."""
+    now: Any
     now, first = np.random.get_state(), journal.note("random state")
+    just_seeded = np.array_equal(now[1], np.random.RandomState(now[1][0]).get_state()[1])
     if first is None:
         journal.add_note("random state", now)
+    if first is None or just_seeded:  # the caller's own seed repeats by itself
         yield
         return
     np.random.set_state(tuple(first))

@@ -50,7 +50,7 @@ def _search(family: Family, pool: list[Candidate], session: Session, fold: Fold,
     import dask.array
     from dask_ml.model_selection import HyperbandSearchCV
 
-    from cvdist.worker.contestant import Contestant, Validation
+    from cvdist.worker.contestant import FAILED, Contestant, Validation
 
     if (cluster := session.find_cluster()) is None:
         raise InputError("Hyperband needs Dask workers, so it cannot run inside another search's fit.")
@@ -83,7 +83,11 @@ def _search(family: Family, pool: list[Candidate], session: Session, fold: Fold,
         raise RunError(f'Hyperband failed for the model {family.name}: {error!r}. Try method = "halving".') from error
     results = search.cv_results_
     order = np.lexsort((results["param_number"], -results["test_score"], -results["partial_fit_calls"]))
-    return list(dict.fromkeys(int(results["param_number"][at]) for at in order))[:FINALISTS]
+    sound = [int(results["param_number"][at]) for at in order if results["test_score"][at] > FAILED]
+    if not sound:
+        cause = getattr(search.best_estimator_, "error_", f"{metric} is undefined")
+        raise RunError(f"Every candidate of {family.name} failed in Hyperband. One failure was: {cause}")
+    return list(dict.fromkeys(sound))[:FINALISTS]
 
 
 def _passes(candidates: int) -> int:

@@ -16,6 +16,7 @@ from cvdist.shortcuts.base import Decline, Shortcut
 
 COLUMNS_PER_SIBLING = 200  # beyond this, forming the matrix costs more than it saves
 MAX_COLUMNS = 5000
+MAX_DRIFT = 1e-10
 MIN_TOLERANCE = 1e-8  # below this, rounding in the Gram form could decide when descent stops
 
 
@@ -69,9 +70,17 @@ class ElasticNetGram(Shortcut):
             paths = [model.path(self.shape_only, y, Xy=Xy, **settings) for y, Xy in zip(self.targets, self.Xy)]
         coefficients = np.array([path[1][:, 0] for path in paths])
         gaps, iterations = np.array([path[2][0] for path in paths]), [path[3][0] for path in paths]
-        if not np.isfinite(coefficients).all():
+        if not np.isfinite(coefficients).all() or any(
+            map(self._could_drift, self.targets, self.Xy, coefficients, iterations)
+        ):
             raise Decline
         which: Any = 0 if len(paths) == 1 else slice(None)
         vars(model).update(self.seen, coef_=coefficients[which], dual_gap_=gaps[which], n_iter_=iterations[which])
         internals.set_intercept(model, self.offsets)
         return model
+
+    def _could_drift(self, y: Any, Xy: Any, weights: Any, passes: int) -> bool:
+        """Rounding grows with each pass and with the target's size, and must stay far below the model's own error."""
+        total = y @ y
+        error = np.sqrt(max(0, total - 2 * Xy @ weights + weights @ self.gram @ weights) / len(y))
+        return bool(passes * np.finfo(float).eps * np.sqrt(total / len(y)) > MAX_DRIFT * max(1, error))

@@ -10,6 +10,8 @@ from sklearn.base import BaseEstimator
 from cvdist.worker import parcel
 from cvdist.worker.bench import Context
 
+FAILED = -1e300  # finite, because dask-ml does arithmetic on scores
+
 
 @dataclass(frozen=True, eq=False)
 class Validation:
@@ -38,12 +40,12 @@ class Contestant(BaseEstimator):
                 model.partial_fit(X, y, **({} if classes is None else {"classes": classes}))
                 score = scorer.recording(False)(model, X_valid, y_valid)[metric]
             self.model_ = list(map(bytearray, parcel.pack(model)))
-        except Exception:
-            score = np.nan  # one bad candidate must not end the search
+        except Exception as error:
+            score, self.error_ = np.nan, repr(error)  # one bad candidate must not end the search
         finally:
             if importer:
                 importer.release()
-        self.score_ = score if np.isfinite(score) else -np.finfo(float).max
+        self.score_ = score if np.isfinite(score) else FAILED
         return self
 
     fit = partial_fit

@@ -52,7 +52,6 @@ class Walk:
     def __init__(self, study: Study, fold: Fold, trail: Trail, scorer: Any, caught: dict[Any, Notice]) -> None:
         self.study, self.fold, self.trail, self.scorer, self.caught = study, fold, trail, scorer, caught
         self.outcome = Outcome("ok")
-        self.stand_ins = fitting.sees_only_responses(scorer) and not fitting.routes_to_transform(study)
 
     @cached_property
     def rows(self) -> Any:
@@ -66,6 +65,8 @@ class Walk:
         fit_params = fitting.fit_params_for(self.study, self.model)
         fit_params = fit_params and fitting.fit_params_for(self.study, self.model, self.rows)
         *prefix, last = steps_of(self.model, fit_params)
+        self.stand_ins = fitting.sees_only_responses(self.scorer)
+        self.stand_ins &= not (prefix and fitting.routes_to_transform(self.study))
         levels = self.trail.levels
         if not levels or levels[0].key is not self.fold:
             levels[:] = [_Level(self.fold)]
@@ -135,7 +136,7 @@ class Walk:
         if level.shortcut is None or level.family != stage.family:
             level.shortcut = level.checked_by = None  # free it first
             level.shortcut = kind(self._input(step), self._targets(), weights, stage.siblings)
-            level.shortcut.owns_rows = len(self.trail.levels) == 1
+            level.shortcut.owns_rows = len(self.trail.levels) == 1 and isinstance(self.study.X, np.ndarray)
             level.family = stage.family
         try:
             with notices.collecting() as caught:
@@ -160,12 +161,12 @@ class Walk:
 
     @contextmanager
     def _rows_for(self, step: Step) -> Iterator[tuple[Any, Any]]:
-        """scikit-learn takes train scores on the rows as the fit left them, so a fit that changes them runs alone."""
-        rows = self._input(step), self._targets()
-        watch = fitting.wants_train_score(self.study) and not leaves_input_alone(step.estimator)
-        before = Fingerprinter()(rows) if watch else None
-        yield rows
-        if watch and Fingerprinter()(rows) != before:
+        """In scikit-learn, later steps and train scores see what a fit did to its rows. Such a pair runs alone."""
+        X, y = self._input(step), self._targets()
+        watched = () if leaves_input_alone(step.estimator) else (X, y) if fitting.wants_train_score(self.study) else y
+        before = Fingerprinter()(watched)
+        yield X, y
+        if Fingerprinter()(watched) != before:
             raise Decline
 
     def _targets(self) -> Any:

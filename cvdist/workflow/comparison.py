@@ -51,6 +51,8 @@ def compare(search: Any, metric: str | None = None) -> pd.DataFrame:
     tied: p_value is at least 0.05.
     """
     if hasattr(search, "candidates") and hasattr(search, "summary"):
+        if metric not in (None, search.summary["metric"]):
+            raise InputError(f"This result keeps fold scores only for its first metric, {search.summary['metric']}.")
         return search.candidates[["difference", "t", "p_value", "within_one_std", "tied"]]
     if not hasattr(search, "cv_results_"):
         raise InputError("compare needs a fitted search, or the result of tune or run.")
@@ -71,9 +73,7 @@ def compare(search: Any, metric: str | None = None) -> pd.DataFrame:
 def _test_to_train(search: Any, folds: int) -> float:
     if hasattr(search, "_test_to_train_ratio"):
         return search._test_to_train_ratio
-    # scikit-learn's own searches do not keep their fold sizes.
-    if hasattr(search.cv, "test_size") and hasattr(search.cv, "train_size"):
-        test = search.cv.test_size or search.cv._default_test_size
-        if isinstance(test, float) and not isinstance(search.cv.train_size, int):
-            return test / (search.cv.train_size or 1 - test)
-    return 1 / max(1, folds // getattr(search.cv, "n_repeats", 1) - 1)
+    # scikit-learn's own searches do not keep their fold sizes, which only k-fold splitters imply.
+    if search.cv is None or isinstance(search.cv, int) or type(search.cv).__name__.endswith("KFold"):
+        return 1 / (folds // getattr(search.cv, "n_repeats", 1) - 1)
+    raise InputError("The test needs the folds' sizes, which this search did not keep. Fit it with cvdist's class.")

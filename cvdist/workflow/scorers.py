@@ -87,10 +87,11 @@ def _resolve_one(metric: Any, rows: Rows, positive: Any, remarks: Remarks) -> tu
         raise InputError(f"The metric {metric!r} is neither a scorer's name nor a function.")
     name = metric if isinstance(metric, str) else internals.name_of(function)
     parameters = inspect.signature(function).parameters.values()
-    required = [each.name for each in parameters if each.default is each.empty and each.kind < each.VAR_POSITIONAL]
-    if len(required) != 2 or required[1].upper() == "X":
+    positional = [each for each in parameters if each.kind < each.VAR_POSITIONAL]
+    needs_three = len(positional) > 2 and positional[2].default is positional[2].empty
+    if len(positional) < 2 or needs_three or positional[1].name.upper().startswith("X"):
         return name, function  # a scorer: (estimator, X, y)
-    scorer, is_error = _from_plain_function(function, name, required[1], rows, positive)
+    scorer, is_error = _from_plain_function(function, name, positional[1].name, rows, positive)
     remarks.notes.append(
         f"The metric {name} is a plain function, and {'smaller' if is_error else 'greater'} is better."
     )
@@ -121,7 +122,9 @@ def _from_plain_function(function: Any, name: str, second: str, rows: Rows, posi
             f"Cannot tell whether greater is better for the metric {name}. "
             "Wrap it in sklearn.metrics.make_scorer, with greater_is_better set."
         )
-    method = "predict_proba" if wants_belief else "predict"
+    method: Any = "predict_proba" if wants_belief else "predict"
+    if wants_belief and "score" in second:
+        method = method, "decision_function"
     return make_scorer(
         function, response_method=method, greater_is_better=when_right > when_wrong
     ), when_right < when_wrong

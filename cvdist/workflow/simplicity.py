@@ -48,15 +48,20 @@ def simplest(scores: np.ndarray, params: list[dict[str, Any]], order: list[tuple
     error = scores[best].std(ddof=1) / math.sqrt(scores.shape[1]) if scores.shape[1] > 1 else 0
 
     def complexity(row: int) -> list[float]:
-        return [sign * _magnitude(params[row].get(name)) for name, sign in order] + [-means[row]]
+        given = params[row]
+        return [sign * _magnitude(name, given[name]) if name in given else math.inf for name, sign in order] + [
+            -means[row]
+        ]
 
     return min(map(int, np.flatnonzero(means >= means[best] - error)), key=complexity)
 
 
-def _magnitude(value: Any) -> float:
+def _magnitude(name: str, value: Any) -> float:
     if isinstance(value, tuple | list):
-        return sum(map(_magnitude, value))
-    return float(value) if isinstance(value, Real) else math.inf  # None and "all" mean no limit
+        return sum(_magnitude(name, each) for each in value)
+    if not isinstance(value, Real):
+        return {"log2": -2.0, "sqrt": -1.0}.get(str(value), math.inf)  # None and "all" mean no limit
+    return math.inf if name.endswith("max_depth") and value <= 0 else float(value)  # so do these, in boosting libraries
 
 
 @dataclass(frozen=True)

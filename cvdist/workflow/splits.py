@@ -49,8 +49,10 @@ def _check_rule(rows: Rows, rule: SplitRule) -> None:
         raise InputError(f"test must be a share of the rows, from 0 up to 1, such as 0.2; got {rule.test}.")
     if rule.gap is not None and not timed:
         raise InputError("gap needs `time`, the column that orders the rows.")
-    if rule.repeats > 1 and (timed or not rule.shuffle or rule.leaves_one_out):
-        raise InputError("repeats needs shuffled folds: time order, shuffle = false and leave-one-out give one split.")
+    if rule.repeats > 1 and (timed or not rule.shuffle or not isinstance(rule.folds, int)):
+        raise InputError(
+            "repeats needs a number of shuffled folds. Time order, leave-one-out and splitters set their own."
+        )
     if timed and not isinstance(rule.folds, int):
         raise InputError("With `time`, folds must be a number: other splits would train on rows from the future.")
     for name, count in (("folds", rule.folds), ("nested", rule.nested)):
@@ -140,8 +142,8 @@ def _k_folds(rows: Rows, rule: SplitRule, count: int, what: str, random: Any = N
 def _users_splits(rows: Rows, rule: SplitRule, X: Any) -> list[Split]:
     if isinstance(rule.folds, str):
         raise InputError(f'folds must be a number or "loo"; got {rule.folds!r}.')
-    if not hasattr(rule.folds, "split") and np.any(rule.test != 0):
-        raise InputError("A list of splits numbers all rows, so it needs test=0. Or pass a splitter.")
+    if (not hasattr(rule.folds, "split") or isinstance(rule.folds, ms.PredefinedSplit)) and np.any(rule.test != 0):
+        raise InputError("Predefined splits number all rows, so they need test=0. Or pass a splitter such as KFold.")
     splitter = ms.check_cv(rule.folds)
     if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
         splitter = _copy_with_seed(splitter, rule.seed)
