@@ -133,7 +133,7 @@ class Fingerprinter:
             return name, code.__bases__, members
         if is_library and "<" not in qualified:
             return name
-        if package in _KNOWN_BY_VERSION and getattr(sys.modules.get(code.__module__), code.__name__, None) is code:
+        if package in _KNOWN_BY_VERSION and _is_exported(code):
             return self._module(code.__module__), code.__qualname__  # a library's own decorated function
         cells = []
         for cell in code.__closure__ or ():
@@ -189,6 +189,10 @@ def _pandas_state(pandas: Any, value: Any) -> Any:
         codes, distinct = value.factorize()
         return str(value.dtype), codes, distinct.astype("int64") if value.dtype.kind in "mM" else distinct.tolist()
     return None
+
+
+def _is_exported(function: FunctionType) -> bool:
+    return getattr(sys.modules.get(function.__module__), function.__name__, None) is function
 
 
 def _spec_of(name: str) -> ModuleSpec | None:

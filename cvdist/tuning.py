@@ -105,9 +105,11 @@ def tune(
     return Result(**vars(record))
 
 
-def _seed(random_state: int | None) -> int:
+def _seed(random_state: Any) -> int:
+    if isinstance(random_state, np.random.RandomState):
+        return int(random_state.randint(2**31))
     if random_state is not None:
-        return random_state
+        return int(random_state)
     with checkpointed():  # a resumed run draws the same again
         return int(np.random.randint(2**31))
 
@@ -116,6 +118,7 @@ def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list
     if not isinstance(estimator, Mapping):
         name = type(last_step(estimator)[0]).__name__
         estimator, grid = {name: estimator}, {name: grid}
+    grid = grid or {}
     for name in grid.keys() - estimator.keys():
         raise InputError(f"The grid is for a model named {name!r}, and there is none. {nearest(name, estimator)}")
     families = []

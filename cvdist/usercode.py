@@ -2,6 +2,7 @@
 
 import sys
 import sysconfig
+import threading
 from functools import cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
@@ -15,6 +16,13 @@ from cvdist.errors import InputError
 MAX_SOURCE_BYTES = 50_000_000
 
 Sources = dict[str, tuple[str, bytes]]  # module name -> (path on the driver, text)
+
+
+_installing = threading.RLock()
+
+
+class NamesInUse(Exception):
+    """Another job in this process has different modules of the same names."""
 
 
 @cache
@@ -62,25 +70,29 @@ class SourceImporter(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the
     def get_data(self, path: str) -> bytes:
         return self._texts[path]
 
-    def install(self) -> "SourceImporter":
+    def install(self, displace: bool = True) -> "SourceImporter":
         """Put these modules first. Returns the importer that serves them, to be released after use."""
-        for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:
-            if other.sources == self.sources:
-                other._users += 1
-                return other
-            if other.sources.keys() & self.sources.keys():
-                other._remove()
-        for name in self.sources:
-            if (path := file_of(sys.modules.get(name))) and is_user_file(path) and name != "__main__":
-                del sys.modules[name]
-        sys.meta_path.insert(0, self)
-        self._users = 1
-        return self
+        with _installing:
+            for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:
+                if other.sources == self.sources:
+                    other._users += 1
+                    return other
+                if other.sources.keys() & self.sources.keys():
+                    if not displace:
+                        raise NamesInUse
+                    other._remove()
+            for name in self.sources:
+                if (path := file_of(sys.modules.get(name))) and is_user_file(path) and name != "__main__":
+                    del sys.modules[name]
+            sys.meta_path.insert(0, self)
+            self._users = 1
+            return self
 
     def release(self) -> None:
-        self._users -= 1
-        if not self._users:
-            self._remove()
+        with _installing:
+            self._users -= 1
+            if not self._users:
+                self._remove()
 
     def _remove(self) -> None:
         if self in sys.meta_path:

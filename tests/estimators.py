@@ -28,6 +28,10 @@ def misbehave(how):
         os._exit(3)
     elif how == "sys.exit":
         sys.exit(4)
+    elif how == "fork and crash":
+        if not os.fork():
+            time.sleep(600)
+        ctypes.string_at(0)
     elif how == "raise":
         raise ArithmeticError("asked to fail")
     elif how == "hang":

@@ -1,6 +1,9 @@
 """What the engine asks of a cluster. The base class is one that someone else runs."""
 
+import asyncio
+import logging
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -47,3 +50,21 @@ def active_cluster() -> Cluster | None:
     except ValueError:
         return None
     return Cluster(client) if client.status == "running" and not client.asynchronous else None
+
+
+def mute_loop_of(loop: Any, loggers: tuple[str, ...]) -> Callable[[], None]:
+    """Drop what Dask logs from one event loop of ours, and nobody else's. Returns the function that undoes it."""
+
+    def is_someone_elses(_: logging.LogRecord) -> bool:
+        try:
+            return asyncio.get_running_loop() is not loop.asyncio_loop
+        except RuntimeError:
+            return True
+
+    def unmute() -> None:
+        for name in loggers:
+            logging.getLogger(f"distributed.{name}").removeFilter(is_someone_elses)
+
+    for name in loggers:
+        logging.getLogger(f"distributed.{name}").addFilter(is_someone_elses)
+    return unmute

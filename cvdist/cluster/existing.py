@@ -3,11 +3,23 @@
 from pathlib import Path
 from typing import Any
 
-from cvdist.cluster.base import Cluster
+from cvdist.cluster.base import Cluster, mute_loop_of
 from cvdist.cluster.spec import ClusterSpec
 from cvdist.errors import InputError, RunError
 
 CONNECT_SECONDS = 20
+
+
+class _Borrowed(Cluster):
+    """Our client of someone else's cluster. If the scheduler dies, the engine says so, so Dask need not."""
+
+    def __init__(self, client: Any) -> None:
+        super().__init__(client)
+        self._unmute = mute_loop_of(client.loop, ("client", "batched"))
+
+    def close(self, resumable: bool = False) -> None:
+        super().close()
+        self._unmute()
 
 
 def connect(spec: ClusterSpec, base: Path) -> Cluster:
@@ -27,7 +39,7 @@ def connect(spec: ClusterSpec, base: Path) -> Cluster:
     try:
         security = Security(require_encryption=True, **tls) if tls else None
         timeout = min(CONNECT_SECONDS, spec.worker_timeout or CONNECT_SECONDS)
-        return Cluster(Client(**where, security=security, timeout=timeout, set_as_default=False))
+        return _Borrowed(Client(**where, security=security, timeout=timeout, set_as_default=False))
     except Exception as error:
         raise RunError(
             f"Cannot connect to the scheduler {spec.scheduler}: {error} Check the address and, if it uses TLS, "

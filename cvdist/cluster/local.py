@@ -13,10 +13,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
+
 from cvdist.cluster.own import OwnCluster, node_arguments
 from cvdist.errors import RunError
 from cvdist.usercode import file_of, is_user_file
-from cvdist.worker.lifetime import ONE_THREAD, python_running
+from cvdist.worker.lifetime import ONE_THREAD, kill_group, python_running
 
 MAX_FAILED_STARTS = 3
 
@@ -49,7 +51,11 @@ class LocalNode:
     def kill(self) -> None:
         assert self.process.stdin
         if self.process.poll() is None:
-            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.send_signal(signal.SIGSTOP)  # so that it forks no more
+            with suppress(psutil.Error):
+                for worker in psutil.Process(self.process.pid).children():
+                    kill_group(worker.pid)
+            kill_group(self.process.pid)
         self.process.wait()
         self.process.stdin.close()
 

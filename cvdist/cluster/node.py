@@ -28,10 +28,11 @@ import psutil
 
 from cvdist.cluster import credentials
 from cvdist.cluster.own import MESSAGE_DELAY
-from cvdist.worker.lifetime import ONE_THREAD, die_with
+from cvdist.worker.lifetime import ONE_THREAD, die_with, kill_group
 
 FINISH, RESTART_WORKERS = signal.SIGUSR1, signal.SIGUSR2
 PROBE_SECONDS = 2
+IDLE_HEADROOM_BYTES = 50_000_000
 UNREACHABLE_SECONDS = 300
 _PRELOADED = ("cvdist.worker.tasks", "pandas", "sklearn.compose", "sklearn.ensemble", "sklearn.impute")
 _DASK_SETTINGS = {
@@ -53,6 +54,7 @@ def serve(parent: int, name: str, order: dict[str, Any]) -> None:
     from distributed import Worker
     from distributed.utils import get_ip
 
+    os.setpgid(0, 0)  # so that whatever its fits start can be ended with it
     die_with(parent)
     for number in (signal.SIGTERM, FINISH, RESTART_WORKERS):
         signal.signal(number, signal.SIG_DFL)
@@ -100,7 +102,9 @@ class Node:
             if not tether and self.driver_is_gone():
                 print(f"cvdist: no driver answers at {self.order['address']}", file=sys.stderr)
                 return 1 if self.arguments.patient else 0
-            self.workers = [worker for worker in self.workers if worker.is_alive()]
+            for dead in [worker for worker in self.workers if not worker.is_alive()]:
+                kill_group(dead.pid)  # a forked helper would keep its connections open
+                self.workers.remove(dead)
             while len(self.workers) < self.arguments.processes:
                 name = f"{self.arguments.name}:{socket.gethostname()}:{os.getpid()}:{next(self.serial)}"
                 self.workers.append(self.context.Process(target=serve, args=(os.getpid(), name, self.order)))
@@ -130,6 +134,7 @@ class Node:
 
     def kill_workers(self) -> None:
         for worker in self.workers:
+            kill_group(worker.pid)
             worker.kill()
 
 
@@ -163,7 +168,10 @@ def main() -> None:
             from distributed.system import MEMORY_LIMIT
 
             level = logging.WARNING if arguments.address else logging.CRITICAL + 1
-            order.update(scratch=scratch, memory=arguments.memory or int(MEMORY_LIMIT * 0.9), log_level=level)
+            least = psutil.Process().memory_info().rss + IDLE_HEADROOM_BYTES  # less would end idle workers
+            order.update(
+                scratch=scratch, memory=max(least, arguments.memory or int(MEMORY_LIMIT * 0.9)), log_level=level
+            )
             node = Node(arguments, order)
             status = node.run()
     except SystemExit as request:

@@ -1,16 +1,14 @@
 """A cluster whose scheduler runs in this process, behind this run's own TLS credentials."""
 
 import json
-import logging
 import socket
 import sys
 import tempfile
-import threading
 from contextlib import ExitStack, suppress
 from typing import Any
 
 from cvdist.cluster import credentials as tls
-from cvdist.cluster.base import Cluster
+from cvdist.cluster.base import Cluster, mute_loop_of
 from cvdist.errors import InputError, import_extra
 
 MESSAGE_DELAY = 0.0  # Dask holds messages back for up to 10 ms a hop, while our workers would sit idle
@@ -58,17 +56,13 @@ class OwnCluster(Cluster):
             return scheduler
 
         with ExitStack() as stack:
-            for name in _NOISY_LOGGERS:
-                logger = logging.getLogger(f"distributed.{name}")
-                logger.addFilter(self._is_someone_elses)
-                stack.callback(logger.removeFilter, self._is_someone_elses)
             work = work or stack.enter_context(
                 tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True)
             )
             self._runner = LoopRunner()
             self._runner.start()
             stack.callback(self._runner.stop)
-            self._thread = self._runner.run_sync(_thread_id)
+            stack.callback(mute_loop_of(self._runner.loop, _NOISY_LOGGERS))
             with dask.config.set({**settings, "temporary-directory": str(work)}):
                 self.scheduler = self._runner.run_sync(start_scheduler)
             stack.callback(self._runner.run_sync, self.scheduler.close, callback_timeout=2)
@@ -84,9 +78,6 @@ class OwnCluster(Cluster):
             link = f"http://127.0.0.1:{self.scheduler.http_server.port}/status"
             print(f"Dask dashboard: {link}", file=sys.stderr, flush=True)
 
-    def _is_someone_elses(self, record: logging.LogRecord) -> bool:
-        return record.thread != getattr(self, "_thread", None)
-
     def saw(self, worker_names: list[str]) -> None:
         for stream in self.scheduler.stream_comms.values():
             stream.interval = MESSAGE_DELAY
@@ -101,10 +92,6 @@ class OwnCluster(Cluster):
     def close(self, resumable: bool = False) -> None:
         with suppress(Exception):
             self._parts.close()
-
-
-async def _thread_id() -> int:
-    return threading.get_ident()
 
 
 def reachable_host(host: str | None, interface: str | None) -> str:

@@ -11,7 +11,8 @@ from cvdist.errors import InputError, RunError
 from cvdist.files import write_text
 from cvdist.signals import RESUMABLE
 
-SCRIPT = "driver.sh"
+SCRIPT, IDLE = "driver.sh", "idle_attempts"
+MAX_IDLE_ATTEMPTS = 3
 _SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
 
 
@@ -28,6 +29,8 @@ def driver_script(spec: ClusterSpec, command: list[str], folder: Path) -> str:
         alarm = f"(sleep {seconds - margin} && kill -USR1 $$) &\n"
         again = f"{_SUBMIT[spec.kind]} < {shlex.quote(str(folder / LOGS / SCRIPT))}"
     body = f"""
+saved() {{ cat {shlex.quote(str(folder))}/journal/*.jsonl 2>/dev/null | grep -c '"outcomes"'; }}
+before=$(saved) idle={shlex.quote(str(folder / LOGS / IDLE))}
 {alarm}{shlex.join(command)} &
 driver=$!
 trap 'out_of_time=1; kill -TERM $driver' USR1
@@ -37,7 +40,12 @@ while kill -0 $driver 2>/dev/null; do wait $driver; done
 wait $driver
 status=$?
 if [ -n "${{out_of_time:-}}" ] && {{ [ $status = {RESUMABLE} ] || [ $status -gt 128 ]; }}; then
-    {again}
+    if [ "$(saved)" = "$before" ]; then echo >>"$idle"; else : >"$idle"; fi
+    if [ "$(wc -l <"$idle")" -lt {MAX_IDLE_ATTEMPTS} ]; then
+        {again}
+    else
+        echo "Giving up: {MAX_IDLE_ATTEMPTS} attempts in a row finished no fit. Raise the walltimes, and submit again."
+    fi
 fi
 exit $status"""
     resources = 1, spec.driver_memory or spec.memory or DEFAULT_MEMORY, seconds
@@ -49,6 +57,7 @@ def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
     if not shutil.which(program):
         raise InputError(f"{program} is not on the PATH. Submit from a login node, or use --dry-run to see the script.")
     (folder / LOGS).mkdir(parents=True, exist_ok=True)
+    (folder / LOGS / IDLE).unlink(missing_ok=True)
     write_text(folder / LOGS / SCRIPT, script)
     answer = subprocess.run([program], input=script, capture_output=True, text=True)
     if answer.returncode:

@@ -4,8 +4,10 @@ This is a launcher of the kind that distributed's SSH cluster is made of. Its st
 keys only on the remote command line, where other users can read them, so ours sends them on standard input.
 """
 
+import asyncio
 import shlex
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -25,14 +27,22 @@ class _Host(Process):
 
     async def start(self) -> None:
         self.connection = await import_extra("asyncssh", "ssh").connect(self.host, **self.options)
-        self.proc = await self.connection.create_process(shlex.join(self.command), stdout="/dev/null")
+        self.proc = await self.connection.create_process(shlex.join(self.command), stdout="/dev/null", errors="replace")
         self.proc.stdin.write(self.invitation)
+        self.said = ""
+        self.listener = asyncio.create_task(self._listen())
         await super().start()
+
+    async def _listen(self) -> None:
+        """Unread output would fill the channel and block the fits that print it."""
+        with suppress(Exception):
+            while text := await self.proc.stderr.read(65536):
+                self.said = (self.said + text)[-500:]
 
     async def has_ended(self) -> str | None:
         if self.proc.returncode is None:
             return None
-        return f"{self.host} said: {(await self.proc.stderr.read()).strip()[-500:]}"
+        return f"{self.host} said: {self.said.strip()}"
 
     async def close(self) -> None:
         if self.connection:

@@ -269,7 +269,8 @@ class DaskPool:
         future, reply = None, None
         try:
             future = self._submit(slot.worker, "run_batch", await self._bench(slot.worker, link), pickle.dumps(batch))
-            reply = pickle.loads(await future)
+            *outcomes, reply = map(pickle.loads, await future)
+            reply.outcomes += outcomes
         except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:
             if future is None:  # no fit began, so none is under suspicion
                 reply = self._failed_delivery(slot.worker, error)

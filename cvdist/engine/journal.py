@@ -7,7 +7,6 @@ network file systems promise to get right, and a torn last line can harm nothing
 import base64
 import json
 import os
-import re
 import sys
 import time
 import zlib
@@ -29,8 +28,7 @@ _LOCK = "cvdist.lock"
 
 
 def is_ours(folder: Path) -> bool:
-    segments = folder / FOLDER
-    return segments.is_dir() and all(re.fullmatch(rf"\d+\.jsonl|{_LOCK}|\..*", name) for name in os.listdir(segments))
+    return (folder / FOLDER / _LOCK).exists() or (folder / FOLDER / f"{1:06}.jsonl").exists()
 
 
 def is_live(folder: Path) -> bool:
@@ -62,10 +60,12 @@ class Journal:
             segments = sorted(path for path in self._segments.glob("*.jsonl") if path.stem.isdigit())
             for segment in segments:
                 self._read(segment)
+            self._path = self._segments / f"{int(segments[-1].stem) + 1 if segments else 1:06}.jsonl"
+            if not segments:
+                self._append({})  # marks the folder as ours, however early the run ends
         except BaseException:
             self._lock.release()
             raise
-        self._path = self._segments / f"{int(segments[-1].stem) + 1 if segments else 1:06}.jsonl"
 
     def _read(self, segment: Path) -> None:
         with segment.open("rb") as lines:
@@ -78,6 +78,9 @@ class Journal:
                     raise InputError(f"{self.folder} was written by a newer cvdist. Upgrade cvdist to open it.")
                 self._outcomes.update(entry.get("outcomes", {}))
                 self._notes.update(entry.get("notes", {}))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._outcomes
 
     def outcome(self, key: str, conditions: str | None) -> Outcome | None:
         """A failure counts only under the conditions, such as the time limit, in which it happened."""
@@ -132,7 +135,7 @@ class Journal:
         self._notes[key] = value
 
     def _append(self, entry: dict[str, Any]) -> None:
-        lines = _line(entry)
+        lines = _line(entry) if entry else b""
         with explaining_write_errors(self._path):
             if self._file is None:
                 self._file = self._path.open("xb", buffering=0)

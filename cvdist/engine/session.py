@@ -46,6 +46,7 @@ class Session:
         self.warnings = WarningDigest()
         self.fingerprint = Fingerprinter()
         self.deadline = time.monotonic() + options.time_budget if options.time_budget else None
+        self.ran_out_of_time = False
         self.on_finish: Callable[[Pair, Outcome], None] | None = None
         self.sources = sources or {}
         self._pool: Pool | None = None
@@ -67,7 +68,9 @@ class Session:
             self.save([(pairs[item.position], outcome) for item, outcome in finished if not outcome.resumed])
             for item, outcome in finished:
                 pair, outcomes[item.position] = pairs[item.position], outcome
-                if outcome.status != "skipped":
+                if outcome.status == "skipped":
+                    self.ran_out_of_time = True
+                else:
                     self._begun.add(item.candidate)
                 self._announce(pair, outcome)
             self.progress.workers = workers
@@ -78,6 +81,8 @@ class Session:
             accept([(item, outcome) for item, outcome in saved if outcome])
         missing = [item for item in items if outcomes[item.position] is None]
         deadline = self.deadline if within_budget else None
+        if deadline is not None and self.journal:  # a failure that is tried again is no new candidate
+            self._begun |= {item.candidate for item in missing if self._pair_key(pairs[item.position]) in self.journal}
         if deadline is not None and self._begun and time.monotonic() > deadline:
             late = [item for item in missing if item.candidate not in self._begun]
             accept([(item, Outcome("skipped", error="the time budget ran out")) for item in late])

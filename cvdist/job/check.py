@@ -49,7 +49,7 @@ def check(job: Job) -> tuple[str, bool]:
             if outcome.status == "ok"
             else f"failed ({outcome.status}): {cause_of(outcome.error, 5)}"
         )
-        lines.append(f"{family.name}: {count:,} candidates. One fit of {trial.candidate} {verdict}")
+        lines.append(f"{family.name}: {count:,} candidate{'s' * (count > 1)}. One fit of {trial.candidate} {verdict}")
     workers = job.spec.cluster.workers or usable_cores()
     lines.append(
         f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, "

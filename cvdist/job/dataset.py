@@ -62,6 +62,8 @@ class _Roles:
         self.kinds |= dict.fromkeys(self.groups, "category")
         if self.weight:
             self.kinds[self.weight] = "number"
+        if self.time and data.date_format:
+            self.kinds[self.time] = "date"
         declared = {table.find(name, "listed under types"): kind for name, kind in data.types.items()}
         self.kinds |= {name: kind for name, kind in declared.items() if name in self.kinds}
 
@@ -92,7 +94,9 @@ def load_dataset(job: Job, task: str | None, remarks: Remarks) -> Dataset:
         table, positions = table.keep(known[:count]), positions[known]
         test = None if test is None else np.arange(len(table), known.sum())
     if unlabelled:
-        remarks.notes.append(f"{unlabelled:,} rows have no target and are left out.")
+        remarks.notes.append(f"Rows with no target are left out: {unlabelled:,}.")
+    for name in roles.groups:
+        columns[name].values = settle_case(table, name, columns[name].values, data)
     y, is_classification = _target(table, roles.target, columns[roles.target], task, job, remarks)
     rows = Rows(
         len(y),
@@ -131,7 +135,7 @@ def _labelled_rows(job: Job, path: str, remarks: Remarks) -> tuple[RawTable, np.
 
 
 def _is_truth(table: RawTable, name: str) -> bool:
-    return str(table.cells[name][0].as_py()).strip().lower() in ("true", "false")
+    return any(str(cell).strip().lower() in ("true", "false") for cell in table.cells[name][:1000].to_pylist())
 
 
 def _converted(
@@ -150,8 +154,6 @@ def _converted(
             raise InputError(
                 f"{table.place(int(bad.argmax()), name)}: every row needs {needed}. Fill it in or remove the row."
             )
-        if name in roles.groups:
-            columns[name].values = settle_case(table, name, values, job.spec.data)
     if roles.time and columns[roles.time].kind not in ("number", "date"):
         raise InputError(
             f"{table.place(0, roles.time)}: {columns[roles.time].values.iloc[0]!r} is neither a date nor a number, "
@@ -177,11 +179,7 @@ def _target(
             raise InputError(f"The target {name!r} holds fractions, which cannot be classes. Use regression models.")
         y = values.to_numpy(np.int64)
     else:
-        y = (
-            settle_case(table, name, values, job.spec.data).to_numpy(str)
-            if len(values) == len(table)
-            else values.to_numpy(str)
-        )
+        y = settle_case(table, name, values, job.spec.data).to_numpy(str)
     labels = pd.Series(y).value_counts()
     if len(labels) > MAX_CLASSES or (len(labels) > 20 and len(labels) > len(y) / 2):
         raise InputError(

@@ -69,7 +69,10 @@ def saved_model(folder: Path, fingerprint: str) -> Any:
     """The folder's model if it is the one that a refit would give."""
     summary = read_summary(folder)
     if summary and summary["model_fingerprint"] == fingerprint and (folder / MODEL).exists():
-        return joblib.load(folder / MODEL)
+        try:
+            return joblib.load(folder / MODEL)
+        except Exception:
+            (folder / MODEL).unlink()  # damaged, so it is fitted and written again
     return None
 
 

@@ -8,7 +8,7 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 
 from cvdist.errors import InputError, nearest
-from cvdist.job.spec import ModelSpec
+from cvdist.job.spec import ModelSpec, StepSpec, validate
 from cvdist.search.space import Family
 from cvdist.workflow.scorers import import_object
 
@@ -19,7 +19,10 @@ def build(path: str, params: dict[str, Any], what: str) -> Any:
     factory = import_object(path)
     if not callable(factory):
         raise InputError(f"{path} ({what}) is neither a class nor a function.")
-    accepted = inspect.signature(factory).parameters
+    try:
+        accepted = inspect.signature(factory).parameters
+    except ValueError as error:
+        raise InputError(f"{path} ({what}) is not a scikit-learn estimator.") from error
     if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
         for name in (name for name in params if name not in accepted and "__" not in name):
             raise InputError(f"{path} ({what}) has no parameter {name!r}. {nearest(name, accepted)}")
@@ -37,7 +40,8 @@ def build(path: str, params: dict[str, Any], what: str) -> Any:
 def _value(value: Any, default: Any, what: str) -> Any:
     """TOML has no None, tuples, objects, or keys that are numbers."""
     if isinstance(value, dict) and "class" in value:
-        return build(value["class"], value.get("params", {}), what)
+        inner = validate({"name": "", **value}, f"An estimator in {what}", StepSpec)
+        return build(inner.class_, inner.params, what)
     if isinstance(value, dict):
         return {int(key) if key.lstrip("-").isdigit() else key: _value(each, None, what) for key, each in value.items()}
     if isinstance(value, list):
@@ -49,7 +53,12 @@ def _value(value: Any, default: Any, what: str) -> Any:
 
 
 def final_estimators(models: dict[str, ModelSpec]) -> dict[str, Any]:
-    return {name: build(model.class_, model.params, f"models.{name}") for name, model in models.items()}
+    estimators = {name: build(model.class_, model.params, f"models.{name}") for name, model in models.items()}
+    for name in (name for name, estimator in estimators.items() if not hasattr(type(estimator), "predict")):
+        raise InputError(
+            f"{models[name].class_} (models.{name}) cannot predict. If it is a transformer, list it under steps."
+        )
+    return estimators
 
 
 def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:

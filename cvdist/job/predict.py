@@ -4,7 +4,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,6 +19,7 @@ from cvdist.job import folder as run_folder
 from cvdist.job.spec import validate
 from cvdist.table.columns import convert
 from cvdist.table.export import write_csv
+from cvdist.table.footer import LAST_ROWS, without_footer
 from cvdist.table.labels import respelled
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable, blank
@@ -42,7 +43,8 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
     blocks = stream_table(source, options, list(reader.columns))
     first = next(blocks)
     reader.check_columns(first)
-    blocks = (block for block in chain([first], blocks) if len(block))
+    notes: list[str] = []
+    blocks = _without_footer(first, blocks, options, notes)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft, draft.open("wb") as file, _Writer(file, out.suffix.lower() != ".csv") as writer:
         for wave in _waves(blocks):
@@ -52,7 +54,21 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
                 rows += len(block)
         if not rows:
             raise InputError(f"{source} has a header but no rows.")
-    return [*reader.remarks(), f"Wrote {rows:,} predictions to {out}."]
+    return [*notes, *reader.remarks(), f"Wrote {rows:,} predictions to {out}."]
+
+
+def _without_footer(
+    held: RawTable, rest: Iterator[RawTable], options: ReadOptions, notes: list[str]
+) -> Iterator[RawTable]:
+    """Each block is held back until the next shows that the table goes on."""
+    for block in rest:
+        if min(len(held), len(block)) < 2 * LAST_ROWS:
+            held = held.followed_by(block)
+        else:
+            yield held
+            held = block
+    if len(held):
+        yield without_footer(held, options, notes)
 
 
 def _waves(blocks: Iterator[RawTable]) -> Iterator[list[RawTable]]:
@@ -138,9 +154,15 @@ class _Writer(ExitStack):
             ]
         added = {"prediction": answers["predict"].ravel(), **belief_columns(answers)}
         cells = block.cells.select(self.names)
-        cells = cells.rename_columns([f"{name}_input" if name in added else name for name in self.names])
+        suffix = "_input"
+        while any(name + suffix in self.names for name in added):
+            suffix += "_"
+        cells = cells.rename_columns([name + suffix if name in added else name for name in self.names])
         if not self.as_parquet:
-            write_csv(cells.to_pandas(types_mapper=_keeping_integers).assign(**added), self.file, header=first)
+            frame = cells.to_pandas(types_mapper=_keeping_integers, ignore_metadata=True)
+            # A null is a blank, not the word None.
+            frame = frame.fillna(dict.fromkeys(frame.columns[frame.dtypes == np.dtype(object)], np.nan))
+            write_csv(frame.assign(**added), self.file, header=first)
             return
         for name, values in features.items():  # numbers and dates as such, not as the text that they were
             if name in cells.column_names and values.dtype.kind in "ifM" and pa.types.is_string(cells[name].type):

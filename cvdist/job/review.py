@@ -11,7 +11,7 @@ from cvdist.errors import InputError
 from cvdist.job.dataset import Dataset
 from cvdist.job.spec import JobSpec
 from cvdist.table.columns import Column
-from cvdist.table.labels import respelled, settle_case
+from cvdist.table.labels import settle_case
 from cvdist.workflow.problem import Remarks, Rows
 
 SAMPLE = 4000
@@ -20,6 +20,7 @@ MIN_IDENTIFIERS = 20
 _IDENTIFIER = re.compile(
     r"(.*[ _.-])?(id|uuid|guid)|id[ _.-].*|index|idx|row([ _.]?(names?|num|number|no))?|unnamed: \d+", re.IGNORECASE
 )
+_SERIAL = re.compile(r"(.*[ _.-])?(no|nr|num|number|#|key|seq|serial|line|obs|record|n)\.?", re.IGNORECASE)
 _ENTITY = re.compile(r"customer|client|patient|subject|user|person|participant|account|household|device", re.IGNORECASE)
 
 
@@ -42,11 +43,12 @@ def review(dataset: Dataset, train: np.ndarray, test: np.ndarray, spec: JobSpec,
             )
             del dataset.features[name]
             continue
-        if column.kind == "category" and dataset.test is None:
+        if column.kind == "number" and rows.times is None and _is_whole_and_rising(values):
+            remarks.caveats.append(
+                f"{name} rises with every row. If it only numbers the rows, list it under drop in [data]."
+            )
+        if column.kind == "category":
             column.values = settle_case(dataset.table, name, column.values, spec.data)
-        elif column.kind == "category":
-            known = settle_case(dataset.table, name, column.values.iloc[: len(dataset.table)], spec.data)
-            column.values = pd.concat([known, respelled(column.values.iloc[len(known) :], known.dropna().unique())])
         if (explained := _explained_alone(column, values.iloc[sample], rows[sample])) > ALMOST_ALONE[
             rows.is_classification
         ]:
@@ -81,15 +83,20 @@ def _useless(name: str, column: Column, values: pd.Series, positions: np.ndarray
     if distinct <= MIN_IDENTIFIERS and distinct < len(values):
         return ""
     if column.kind == "number" and distinct == len(values) >= 10:
-        in_file_order = present.to_numpy()[np.argsort(positions)]
-        counts_up = (np.diff(in_file_order) > 0).all()
-        if counts_up or np.ptp(in_file_order) <= 1.1 * (positions.max() + 1) + 1:  # or was shuffled afterwards
+        dense = np.ptp(present.to_numpy()) <= 1.1 * (positions.max() + 1) + 1  # in order, or shuffled afterwards
+        counts_up = (np.diff(present.to_numpy()[np.argsort(positions)]) > 0).all()
+        if dense or (counts_up and _SERIAL.fullmatch(name)):
             return "a row number"
     if _named_as_identifier(name) or (
         column.kind == "category" and distinct > max(MIN_IDENTIFIERS, 0.9 * len(present))
     ):
         return "an identifier"
     return ""
+
+
+def _is_whole_and_rising(values: pd.Series) -> bool:
+    """Like a row number, but with gaps too wide to be sure."""
+    return bool(len(values) >= 10 and values.is_monotonic_increasing and values.is_unique and (values % 1 == 0).all())
 
 
 def _split_hints(name: str, column: Column, values: pd.Series, rows: Rows) -> list[str]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from cvdist import settings
 from cvdist.cluster.choice import Finder, for_job
-from cvdist.cluster.spec import ClusterSpec
+from cvdist.cluster.spec import QUEUE_KINDS, ClusterSpec
 from cvdist.errors import InputError, printable
 from cvdist.job.spec import Job, read_job, validate
 from cvdist.signals import exiting_on_sigterm
@@ -54,8 +54,10 @@ def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
     given: dict[str, Any] = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
     if cluster.worker_timeout:
         given["worker_timeout"] = cluster.worker_timeout
-    elif cluster.kind not in ("local", "existing", "ssh"):
-        given["worker_timeout"] = 6 * 3600  # queues are slow
+    elif cluster.kind in QUEUE_KINDS:  # queues are slow, but a queued driver must give up before its own time is up
+        given["worker_timeout"] = 0.75 * (cluster.driver_walltime or cluster.walltime)
+    elif cluster.kind == "kubernetes":
+        given["worker_timeout"] = 3600
     return replace(settings.current.get(), **given)
 
 

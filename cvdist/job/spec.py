@@ -10,11 +10,11 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from cvdist.cluster.spec import ClusterSpec, Seconds, Section
 from cvdist.errors import InputError, nearest
-from cvdist.table.options import ReadOptions
+from cvdist.table.options import ReadOptions, as_list
 
 MAX_JOB_BYTES = 1_000_000
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[list[str], BeforeValidator(as_list)]
 
 
 class DataSpec(ReadOptions):

@@ -16,6 +16,7 @@ from cvdist.table.options import Kind, ReadOptions
 from cvdist.table.raw import RawTable, is_text
 
 SAMPLE = 2000
+MANY = 20  # more distinct numbers than this are amounts, not grades
 RARE_WORDS = 0.05  # a smaller share of words among numbers is taken for stray entries
 LONGEST_EXACT_INTEGER = 2**53
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -39,7 +40,10 @@ def convert(
     file_style = _FileStyle(table)
 
     def one(name: str) -> Column:
-        return _Reader(table, name, options, file_style, (styles or {}).get(name, {})).read(kinds[name])
+        column = _Reader(table, name, options, file_style, (styles or {}).get(name, {})).read(kinds[name])
+        if column.kind == "number" and options.missing:  # -999 is a gap whether stored as -999.0 or as a number
+            column.values = column.values.mask(column.values.isin(pd.to_numeric(options.missing, errors="coerce")))
+        return column
 
     with ThreadPoolExecutor(pa.cpu_count() if len(table) > 50_000 else 1) as threads:  # Arrow releases the GIL
         return dict(zip(kinds, threads.map(one, kinds)))
@@ -79,6 +83,7 @@ class _Reader:
         self.cells = table.cells[name]
 
     def read(self, kind: Kind | None) -> Column:
+        self.given_kind = kind
         if not is_text(self.cells):
             if column := self._already_typed(kind):
                 return column
@@ -98,10 +103,18 @@ class _Reader:
             sample = self.known.drop_null().slice(0, SAMPLE).combine_chunks()
         if kind != "date" and _are_truths(sample) and _are_truths(self.known):
             return Column("number", _strings(pc.utf8_lower(self.known)).map(_TRUTHS).astype(float))
-        if kind == "number" or (kind is None and numbers.Spellings(sample).is_number.mean() >= 0.4):
+        is_number = numbers.Spellings(sample).is_number
+        numeric = is_number.mean() >= 0.4 or len(pc.unique(sample.filter(is_number))) > MANY
+        if kind == "number" or (kind is None and numeric):
             return self._numbers(insist=kind == "number")
         if kind == "date" or self._are_dates(_strings(sample).drop_duplicates()):
             return self._dates()
+        if unit := numbers.shared_unit(pc.unique(sample), MANY):
+            raise self._refuse(
+                pc.match_substring(self._distinct[0], unit).to_numpy(zero_copy_only=False),
+                f"is a number with {unit!r} attached, like the rest of the column",
+                f'Remove that, or set types = {{ "{self.name}" = "category" }} in [data].',
+            )
         return Column("category", _strings(self.cells))
 
     def _already_typed(self, kind: Kind | None) -> Column | None:
@@ -131,10 +144,10 @@ class _Reader:
     def _plain_numbers(self, cells: Any, kind: Kind | None) -> Column | None:
         if (values := numbers.plainly(cells)) is None:
             return None
-        if pa.types.is_integer(values.type):
-            if kind is None and numbers.has_leading_zeros(cells):
-                return Column("category", _strings(cells), f"{self.name} has leading zeros, so it is read as codes.")
-        elif self.options.decimal == "," or (self.table.separator != "," and not self._proves_decimal_point(cells)):
+        whole = pa.types.is_integer(values.type)
+        if kind is None and numbers.has_leading_zeros(cells if whole else _sample(cells)):
+            return Column("category", _strings(cells), f"{self.name} has leading zeros, so it is read as codes.")
+        if not (whole or self._point_is_decimal(cells)):
             return None
         if kind is None and values.null_count == len(values) > self.cells.null_count:
             return Column("category", _strings(self.cells))  # nothing but words such as "NA" and "None"
@@ -143,8 +156,10 @@ class _Reader:
             return Column("category", _strings(cells), f"{self.name} is too long for a number, so it is read as codes.")
         return self._finite(values)
 
-    def _proves_decimal_point(self, cells: Any) -> bool:
-        return bool(numbers.Spellings(_sample(cells)).proving(".").any())
+    def _point_is_decimal(self, cells: Any) -> bool:
+        if self.options.decimal:
+            return self.options.decimal == "."
+        return self.table.separator == "," or bool(numbers.Spellings(_sample(cells)).proving(".").any())
 
     def _finite(self, values: Any) -> Column:
         if pa.types.is_floating(values.type) and pc.any(infinite := pc.is_inf(values)).as_py():
@@ -171,11 +186,11 @@ class _Reader:
 
     def _stray(self, words: np.ndarray, what: str) -> InputError:
         found = self._distinct[0].filter(words).to_pylist()
+        other = "" if self.given_kind else f', or types = {{ "{self.name}" = "category" }} to read the column as labels'
         return self._refuse(
             words,
             f"is not a {what}, unlike the rest of the column",
-            f"Correct it, or set in [data] either missing = {found[:5]} to read such words as gaps, or "
-            f'types = {{ "{self.name}" = "category" }}.',
+            f"Correct it, or set in [data] missing = {found[:5]} to read such words as gaps{other}.",
         )
 
     def _numbers(self, insist: bool) -> Column:
@@ -184,7 +199,7 @@ class _Reader:
         if (words := ~spellings.is_number).any():
             share = counts[words].sum() / counts.sum()
             few = share < RARE_WORDS or (counts[words].sum() <= 2 and share < 0.25)
-            if insist or few or (words.sum() <= 5 and spellings.is_number.sum() > 30):
+            if insist or few or (words.sum() <= 5 and spellings.is_number.sum() > MANY):
                 raise self._stray(words, "number")
             examples = listing(texts.filter(words).to_pylist(), 3)
             note = f"{self.name} mixes numbers with words ({examples}), so it is categorical."
@@ -222,6 +237,8 @@ class _Reader:
         texts = _strings(distinct)
         day_first = None if self.options.date_format else self._day_first(texts)
         moments = dates.parse(texts, bool(day_first), self.options.date_format)
+        if (doubtful := dates.of_doubtful_century(texts, moments)).any():
+            raise self._refuse(doubtful, "could be in either of two centuries", "Save the dates with four-digit years.")
         if moments.isna().any():
             raise self._stray(moments.isna().to_numpy(), "date")
         values = np.append(moments.to_numpy(), np.datetime64("NaT", "us"))[codes]

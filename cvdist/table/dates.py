@@ -9,13 +9,17 @@ from pandas.tseries.api import guess_datetime_format
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"\d{1,2}(?:st|nd|rd|th|\.)?"
 _YEAR_LAST = r"^(\d{1,2})(?:[/-]|\. ?(?=\d{1,2}\. ?\d{4}|\d\d\.\d\d\b))(\d{1,2})[/.-] ?(?:\d{4}|\d\d)(?:[ T,]|$)"
+_MONTH_AND_SHORT_YEAR = rf"^{_MONTH}-\d\d$"
 _OTHER_SHAPES = (
     r"^\d{4}[/.-]\d{1,2}[/.-]\d{1,2}(?:[ T]|Z?$)",
     r"^(?:19|20)\d\d-(?:0[1-9]|1[0-2])$",
     rf"^(?:[a-z]+,? )?(?:{_DAY}[ /-]?{_MONTH},?|{_MONTH} {_DAY},?)[ /-]?(?:\d{{4}}|\d\d)(?:[ ,:]|$)",
     rf"^{_MONTH}[ -]\d{{4}}$",
+    r"^(?:0?[1-9]|1[0-2])/(?:19|20)\d\d$",
+    _MONTH_AND_SHORT_YEAR,
 )
 MAX_LENGTH = 45
+LAST_SHORT_YEAR = 2049  # a two-digit year is in the hundred years up to this one
 
 
 def look_like_dates(texts: pd.Series) -> np.ndarray:
@@ -39,6 +43,9 @@ def parse(texts: pd.Series, day_first: bool, pattern: str | None = None) -> pd.S
     with warnings.catch_warnings(action="ignore"):
         moments = read(texts, pattern or "ISO8601")
         rest = texts[moments.isna()]
+        monthly = rest[rest.str.match(_MONTH_AND_SHORT_YEAR, case=False)]
+        moments[monthly.index] = read(monthly, "%b-%y")
+        rest = texts[moments.isna()]
         rest = rest[look_like_dates(rest)]
         year_first = rest.str.match(r"\d{4}")
         for part, dayfirst in ((rest[year_first], False), (rest[~year_first], day_first)):
@@ -46,4 +53,15 @@ def parse(texts: pd.Series, day_first: bool, pattern: str | None = None) -> pd.S
                 moments[part.index] = read(part, layout)
             if len(part := part[moments[part.index].isna()]):
                 moments[part.index] = read(part, "mixed", dayfirst)
-    return moments
+    too_late = _has_short_year(texts) & (moments.dt.year > LAST_SHORT_YEAR)
+    return moments.mask(too_late, moments - pd.DateOffset(years=100)) if too_late.any() else moments
+
+
+def _has_short_year(texts: pd.Series) -> pd.Series:
+    return ~texts.str.contains(r"\d{4}")
+
+
+def of_doubtful_century(texts: pd.Series, moments: pd.Series) -> np.ndarray:
+    """Two-digit years just below the turning point, where others lie just above it."""
+    years = moments.dt.year.where(_has_short_year(texts))
+    return ((years > LAST_SHORT_YEAR - 5) & (years <= LAST_SHORT_YEAR - 95).any()).to_numpy()

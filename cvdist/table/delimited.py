@@ -12,6 +12,7 @@ from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cvdist.errors import InputError
@@ -124,7 +125,25 @@ class DelimitedFile:
 
     def _table(self, cells: pa.Table, rows_before: int) -> RawTable:
         lines = np.arange(len(cells)) + self._layout.header_row + rows_before + 1
-        return RawTable(self.source, cells, lines, self._layout.separator)
+        table = RawTable(self.source, cells, lines, self._layout.separator)
+        for name in table.names:
+            self._check_for_swallowed_rows(table, name)
+        return table
+
+    def _check_for_swallowed_rows(self, table: RawTable, name: str) -> None:
+        """A quote that is never closed makes one cell of the rows that follow it."""
+        column, width = table.cells[name], len(table.names)
+        texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks if len(chunk))
+        if width < 2 or not any(b"\n" in text or b"\r" in text for text in texts):  # far quicker than asking each cell
+            return
+        suspicious = pc.greater_equal(pc.count_substring(column, table.separator), width - 1)
+        for row in pc.indices_nonzero(pc.and_(suspicious, pc.match_substring_regex(column, "[\r\n]"))).to_pylist():
+            whole_lines = re.split(r"\r\n|\r|\n", column[row].as_py())[1:-1]
+            enough = len(whole_lines) >= (1 if row == len(table) - 1 else 3)
+            if enough and all(line.count(table.separator) == width - 1 for line in whole_lines[:3]):
+                raise InputError(
+                    f"{table.place(row, name)} opens a quote that is never closed, and swallows later rows."
+                )
 
     def stream(self) -> Iterator[RawTable]:
         uneven: dict[int, str] = {}

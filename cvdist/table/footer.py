@@ -19,11 +19,10 @@ _TOTAL = re.compile(
 
 def without_footer(table: RawTable, options: ReadOptions, notes: list[str]) -> RawTable:
     for _ in range(min(LAST_ROWS, len(table) - 3)):
-        last = {
-            name: str(cell or "").strip() for name, cell in table.cells.slice(len(table) - 1).to_pylist()[0].items()
-        }
+        (cells,) = table.cells.slice(len(table) - 1).to_pylist()
+        last = {name: "" if cell is None else str(cell).strip() for name, cell in cells.items()}
         filled = {name: cell for name, cell in last.items() if cell}
-        if len(last) > 2 and list(filled) == table.names[:1] and " " in filled[table.names[0]]:
+        if len(last) > 1 and list(filled) == table.names[:1] and re.search(r"[^\W\d]\S*[ :]", filled[table.names[0]]):
             notes.append(f"Row {table.lines[-1]} is a remark below the table, and is left out.")
         elif options.totals_row == "keep" or (name := _marks_totals(table, filled)) is None:
             break

@@ -13,7 +13,14 @@ MAX_LABELS_TO_COMPARE = 1000  # more are codes, in which letter case is likely t
 
 
 def settle_case(table: RawTable, name: str, labels: pd.Series, options: ReadOptions) -> pd.Series:
-    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which."""
+    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which.
+
+    Labels past the table's end come from a test file, and take the table's spelling.
+    """
+    if len(labels) > len(table):
+        known = settle_case(table, name, labels.iloc[: len(table)], options)
+        later = labels.iloc[len(table) :]
+        return pd.concat([known, later if options.label_case == "keep" else respelled(later, known.dropna().unique())])
     if options.label_case == "keep" or labels.head(10 * MAX_LABELS_TO_COMPARE).nunique() > MAX_LABELS_TO_COMPARE:
         return labels
     commonest: dict[str, str] = {}

@@ -19,7 +19,7 @@ _STYLES = {
 _CLEANING = (
     ("−", "-"),
     (r"^\((.*)\)$", r"-\1"),
-    (r"^([+-]?)[$€£¥][\s\x{a0}]*|[\s\x{a0}]*[$€£¥%]$", r"\1"),
+    (r"^([+-]?)\p{Sc}[\s\x{a0}]*|[\s\x{a0}]*[\p{Sc}%]$", r"\1"),
     *[(r"(\d)[ \x{a0}\x{202f}'’](\d{3})\b", r"\1\2")] * 2,  # twice, because matches cannot overlap
     (r"^([\d.,]+)-$", r"-\1"),
 )
@@ -41,8 +41,17 @@ def plainly(cells: Any) -> Any:
 
 
 def has_leading_zeros(cells: Any) -> bool:
-    zero_first = cells.filter(pc.starts_with(cells, "0"))
-    return bool(pc.any(pc.greater(pc.binary_length(zero_first), 1)).as_py())
+    return bool(pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py())
+
+
+def shared_unit(texts: Any, fewest: int) -> str | None:
+    """The word in cells such as "73.5 kg" or "USD 125", if many distinct cells all have the same."""
+    number = r"[+-]?\d[\d.,]*"
+    parts = pc.extract_regex(texts, rf"^(?:(?P<before>[A-Z]{{3}}) {number}|{number} ?(?P<after>[\pL°/²³]{{1,8}}))$")
+    if len(texts) <= fewest or parts.null_count:
+        return None
+    units = set(parts.field("before").to_pylist() + parts.field("after").to_pylist()) - {""}
+    return units.pop() if len(units) == 1 else None
 
 
 @dataclass

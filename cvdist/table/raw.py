@@ -47,6 +47,9 @@ class RawTable:
             return replace(self, cells=self.cells.slice(0, flags.sum()), lines=self.lines[flags])
         return replace(self, cells=self.cells.filter(flags), lines=self.lines[flags])
 
+    def followed_by(self, later: "RawTable") -> "RawTable":
+        return replace(self, cells=pa.concat_tables([self.cells, later.cells]), lines=np.r_[self.lines, later.lines])
+
     def find(self, name: str, role: str = "") -> str:
         """The column of that name, in whatever letter case."""
         matches = [name] if name in self.names else [each for each in self.names if folded(each) == folded(name)]

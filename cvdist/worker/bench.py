@@ -13,7 +13,7 @@ from typing import Any
 import cloudpickle
 from tblib import Traceback
 
-from cvdist.errors import InputError
+from cvdist.errors import InputError, RunError
 from cvdist.pairs import Batch, Outcome, Reply
 from cvdist.usercode import SourceImporter, Sources
 from cvdist.worker import guard, notices
@@ -39,7 +39,7 @@ class Context:
             sys.path[:] = self.path
             with suppress(OSError):
                 os.chdir(self.directory)
-        return SourceImporter(self.sources).install() if self.sources else None
+        return SourceImporter(self.sources).install(displace=False) if self.sources else None
 
 
 class Bench:
@@ -89,6 +89,18 @@ class Bench:
         except Exception as error:
             return Reply(raised=_portable(error), traceback=Traceback(error.__traceback__).to_dict())
         return Reply()
+
+
+def pack_result(result: object) -> bytes:
+    try:
+        return cloudpickle.dumps(result)
+    except Exception as error:
+        problem = (
+            f"A fitted model cannot be sent back from its worker: {error}. Keep such objects out of its attributes."
+        )
+        if isinstance(result, Outcome):
+            return cloudpickle.dumps(Outcome("crashed", error=problem))
+        return cloudpickle.dumps(Reply(raised=RunError(problem)))
 
 
 def _portable(error: Exception) -> BaseException:

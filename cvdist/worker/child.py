@@ -6,8 +6,6 @@ import sys
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-import cloudpickle
-
 from cvdist.worker.lifetime import die_with
 
 
@@ -16,10 +14,10 @@ def main(parent: int, channel: int, crash_log: int) -> None:
     faulthandler.enable(crash_log, all_threads=False)
     connection = Connection(channel)
     sys.path[:] = connection.recv()
-    from cvdist.worker.bench import Bench
+    from cvdist.worker.bench import Bench, pack_result
 
-    def send(message: object) -> None:
-        connection.send_bytes(cloudpickle.dumps(message))
+    def send(kind: str, content: object = None) -> None:
+        connection.send((kind, pack_result(content)))  # packed, because the parent has none of the user's modules
 
     bench = Bench(connection.recv(), [])
     while True:
@@ -31,7 +29,7 @@ def main(parent: int, channel: int, crash_log: int) -> None:
         with suppress(Exception):  # `run` reports it
             bench.desk()
         send("ready")
-        send(bench.run(batch, send, lambda: send("shared work done")))
+        send("reply", bench.run(batch, lambda outcome: send("outcome", outcome), lambda: send("shared work done")))
 
 
 if __name__ == "__main__":

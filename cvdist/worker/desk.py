@@ -60,7 +60,7 @@ class Desk:
 
     def _share(self, item: Item, route: Route, trail: Trail, done: Callable[[], None]) -> Outcome | None:
         scorer = self._scorer(item)
-        with suppress(Exception), notices.collecting() as caught:
+        with suppress(BaseException if settings.on_worker.get() else Exception), notices.collecting() as caught:
             walk = Walk(self.study, self.supplies.folds[item.fold], trail, scorer, caught)
             outcome = walk.run(self.supplies.candidates[item.candidate], route, done)
             return self._complete(outcome, scorer, caught)

@@ -17,8 +17,8 @@ from typing import IO, Any
 
 import psutil
 
-from cvdist.pairs import Batch, Fault, Outcome, Reply, Status
-from cvdist.worker.bench import Bench
+from cvdist.pairs import Batch, Fault, Reply, Status
+from cvdist.worker.bench import Bench, pack_result
 from cvdist.worker.lifetime import ONE_THREAD, python_running
 
 POLL_SECONDS = 0.05
@@ -95,31 +95,31 @@ def _stop(process: subprocess.Popen[bytes], connection: Any, crash_log: IO[bytes
     crash_log.close()
 
 
-def run_isolated(bench: Bench, batch: Batch, memory_limit: int | None, is_cancelled: Callable[[], bool]) -> Reply:
+def run_isolated(bench: Bench, batch: Batch, memory_limit: int | None, is_cancelled: Callable[[], bool]) -> list[bytes]:
+    """The packed outcomes, and last the packed reply."""
     child = bench.children.pop(batch.slot, None)
     if child is None or child.process.poll() is not None:
         child = _Child()
-    outcomes: list[Outcome] = []
-    deadline, ready, sharing = None, False, True
+    results: list[bytes] = []
+    kind, deadline = "starting", None
     try:
         child.start_batch(bench, batch)
-        while not isinstance(message := child.receive(deadline, memory_limit, is_cancelled), Reply):
-            if message == "shared work done":
-                sharing = False
-                continue
-            if isinstance(message, Outcome):
-                outcomes.append(message)
+        while kind != "reply":
+            kind, content = child.receive(deadline, memory_limit, is_cancelled)
+            if kind in ("outcome", "reply"):
+                results.append(content)
                 child.used = True
-            ready, sharing = True, True
-            if batch.timeout and batch.items[0].want != "model":
+            if kind in ("ready", "outcome") and batch.timeout and batch.items[0].want != "model":
                 deadline = time.monotonic() + batch.timeout
     except _Ended as end:
         child.stop()
+        in_shared_work = kind in ("ready", "outcome")
         if end.status == "timeout":
-            return Reply(outcomes, Fault("timeout", f"passed the limit of {batch.timeout:g} s", True, sharing))
-        # An earlier fit may have leaked or corrupted memory, so only a fresh process is evidence.
-        certain = ready and not child.used and not end.from_outside
-        return Reply(outcomes, Fault(end.status, end.cause, certain, ready and sharing))
+            fault = Fault("timeout", f"passed the limit of {batch.timeout:g} s", True, in_shared_work)
+        else:  # an earlier fit may have leaked or corrupted memory, so only a fresh process is evidence
+            fault = Fault(
+                end.status, end.cause, kind != "starting" and not (child.used or end.from_outside), in_shared_work
+            )
+        return [*results, pack_result(Reply(fault=fault))]
     bench.children[batch.slot] = child
-    message.outcomes = outcomes
-    return message
+    return results

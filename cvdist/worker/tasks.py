@@ -1,13 +1,12 @@
 """The functions that Dask calls. Arguments and results are bytes, so the scheduler imports nothing."""
 
 import pickle
-from contextlib import suppress
 
-import cloudpickle
 from distributed import get_worker
 
 from cvdist.pairs import Batch, Outcome
-from cvdist.worker.bench import Bench
+from cvdist.usercode import NamesInUse
+from cvdist.worker.bench import Bench, pack_result
 from cvdist.worker.isolation import run_isolated
 from cvdist.worker.parcel import Parcel
 
@@ -29,17 +28,21 @@ def _add(bench: Bench, parcel: Parcel) -> Bench:
     return bench
 
 
-def run_batch(bench: Bench, packed: bytes) -> bytes:
+def run_batch(bench: Bench, packed: bytes) -> list[bytes]:
+    """Any separately packed outcomes, and last the packed reply."""
     batch: Batch = pickle.loads(packed)
     worker = get_worker()
+    if not batch.isolated:
+        try:
+            bench.desk().threaded = worker.state.nthreads > 1
+        except NamesInUse:
+            batch.isolated = True
+        except Exception:
+            pass  # `run` reports it
     if batch.isolated:
         task = worker.state.tasks[worker.get_current_task()]
-        limit = worker.memory_manager.memory_limit
-        reply = run_isolated(bench, batch, limit, is_cancelled=lambda: task.state == "cancelled")
-    else:
-        with suppress(Exception):  # `run` reports it
-            bench.desk().threaded = worker.state.nthreads > 1
-        outcomes: list[Outcome] = []
-        reply = bench.run(batch, outcomes.append, lambda: None)
-        reply.outcomes = outcomes
-    return cloudpickle.dumps(reply)
+        return run_isolated(bench, batch, worker.memory_manager.memory_limit, lambda: task.state == "cancelled")
+    outcomes: list[Outcome] = []
+    reply = bench.run(batch, outcomes.append, lambda: None)
+    reply.outcomes = outcomes
+    return [pack_result(reply)]

@@ -30,4 +30,5 @@ def carrying_over(experiment: Experiment, session: Session) -> Iterator[None]:
     session.progress.listeners.append(save)
     yield
     session.progress.listeners.remove(save)
-    journal.add_note(key, budget)  # the search is over, so running it again starts nothing new
+    if session.ran_out_of_time:
+        journal.add_note(key, budget)  # the search is over, so running it again starts nothing new

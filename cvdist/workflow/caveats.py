@@ -4,8 +4,6 @@ import math
 from numbers import Real
 from typing import Any
 
-import numpy as np
-
 from cvdist.errors import listing
 from cvdist.workflow.experiment import Experiment
 from cvdist.workflow.scorers import spoken_name, spoken_value
@@ -16,7 +14,7 @@ _NATURAL_FLOORS = {"min_samples_leaf": 1, "min_samples_split": 2, "n_neighbors":
 
 
 def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any]) -> list[str]:
-    found = [*_edges(choice), *_against_baseline(summary), *_sorted_file(experiment)]
+    found = [*_edges(choice), *_against_baseline(summary)]
     if summary["test_looks"] > 1:
         found.append(
             f"This folder's test set has been scored for {summary['test_looks']} different choices. If earlier scores "
@@ -66,14 +64,4 @@ def _against_baseline(summary: dict[str, Any]) -> list[str]:
         return [f"The chosen model does not beat {said}, which ignores the features."]
     if test and test["low"] <= baseline:
         return [f"The chosen model does not clearly beat {said}: that lies within its interval."]
-    return []
-
-
-def _sorted_file(experiment: Experiment) -> list[str]:
-    y = experiment.rows.y
-    if experiment.split.shuffle or experiment.rows.times is not None or y is None or y.ndim != 1:
-        return []
-    ranks = np.unique(y, return_inverse=True)[1]
-    if ranks.std() and abs(np.corrcoef(ranks, np.arange(len(y)))[0, 1]) > 0.5:
-        return ["The rows are sorted by the target and shuffle is off, so each split sees a different range of it."]
     return []

@@ -48,6 +48,7 @@ class Experiment:
             splits.make_folds(self.training, self.split, within=fold.train) for fold in self.outer_folds
         ]
         self._check_size()
+        self.remarks.caveats += splits.order_caveats(self.training, self.split)
         self.classes = None if self.training.labels is None else np.unique(self.training.labels)
         self.positive = self._positive_label()
         found = scorers.resolve(self.metric_names, self.training, self.positive, self.remarks)

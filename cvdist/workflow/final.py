@@ -11,7 +11,6 @@ import numpy as np
 from cvdist.engine.session import Session
 from cvdist.errors import RunError
 from cvdist.pairs import Pair
-from cvdist.workflow import replay
 from cvdist.workflow.experiment import Experiment
 from cvdist.workflow.interval import Bootstrap
 from cvdist.workflow.replay import Replay, Responses
@@ -88,11 +87,10 @@ def baseline_scores(experiment: Experiment) -> dict[str, float]:
         return {}
     if len(experiment.test):
         parts = [(experiment.baseline(training, len(experiment.test)), experiment.rows[experiment.test])]
+    elif metrics.pooled:  # one constant: left-out rows would each pull it away from their own value
+        parts = [(experiment.baseline(training, training.count), training)]
     else:
         parts = [(experiment.baseline(training[f.train], len(f.test)), training[f.test]) for f in experiment.folds]
-        if metrics.pooled:
-            scored = training[np.concatenate([fold.test for fold in experiment.folds])]
-            parts = [(replay.pool([responses for responses, _ in parts]), scored)]
     scores = {}
     for name in metrics.scorers:
         try:

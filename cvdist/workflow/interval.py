@@ -69,8 +69,8 @@ class Bootstrap:
         low, high = np.quantile(spread, [tail, 1 - tail])
         if self.rows.labels is not None and math.isclose(low, 1) and math.isclose(high, 1):
             # No resample of perfect answers holds a mistake, so take the exact interval for so many successes.
-            rarest = np.unique(self.rows.labels, return_counts=True)[1].min()
-            successes = self.count if name == "accuracy" else int(min(self.count, rarest))
+            rarest = int(np.unique(self.rows.labels, return_counts=True)[1].min())
+            successes = self.count if name == "accuracy" else min(self.count, rarest)
             low, high = stats.binomtest(successes, successes).proportion_ci()
         return min(float(low), score), max(float(high), score)
 

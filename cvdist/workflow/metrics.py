@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cvdist.bridge.fitting import sees_only_responses
+from cvdist.bridge.fitting import last_step, sees_only_responses
 from cvdist.workflow.replay import Replay, Responses
 
 
@@ -82,5 +82,7 @@ class Recording:
             if self.keep_responses:
                 self.responses = {name: each for name, each in replay.responses.items() if isinstance(each, np.ndarray)}
         except Exception:
-            self.error = traceback.format_exc()
+            self.error = traceback.format_exc().replace(
+                "Replay has none", f"{type(last_step(model)[0]).__name__} has none"
+            )
         return scores

@@ -1,5 +1,6 @@
 """From what the user calls a metric to a scorer for which greater is better."""
 
+import functools
 import inspect
 from importlib import import_module
 from typing import Any
@@ -72,6 +73,8 @@ def resolve(metrics: Any, rows: Rows, positive: Any, remarks: Remarks) -> dict[s
 
 
 def _as_list(metrics: Any) -> list[Any]:
+    if isinstance(metrics, set):
+        raise InputError("The first metric decides, so give them as a list rather than a set.")
     return list(metrics) if isinstance(metrics, list | tuple) else [metrics]
 
 
@@ -98,22 +101,33 @@ def _resolve_one(metric: Any, rows: Rows, positive: Any, remarks: Remarks) -> tu
     return ("neg_" if is_error else "") + name, scorer
 
 
+def _on_the_other_probability(function: Any) -> Any:
+    @functools.wraps(function)
+    def flipped(actual: Any, probability: Any, **keywords: Any) -> Any:
+        return function(actual, 1 - probability, **keywords)
+
+    return flipped
+
+
 def _from_plain_function(function: Any, name: str, second: str, rows: Rows, positive: Any) -> tuple[Any, bool]:
     """Find which way a function of (actual, predicted) points, by showing it right answers and wrong ones."""
     assert rows.y is not None
     truth = rows.y[:: max(1, rows.count // 1000)]
     wants_belief = rows.is_classification and any(word in second for word in ("score", "prob"))
-    right, keywords = truth, {}
+    takes_label = positive is not None and "pos_label" in inspect.signature(function).parameters
+    right, keywords, classes = truth, {"pos_label": positive} if takes_label else {}, np.unique(rows.y)
+    # Scorers pass the last class's probability. That is what scikit-learn's functions, and any on 0 and 1, expect.
+    own_convention = isinstance(positive, str) and not getattr(function, "__module__", "").startswith("sklearn.")
+    flipped = wants_belief and own_convention and not takes_label and positive == classes[0]
+    if flipped:
+        function = _on_the_other_probability(function)
     if wants_belief:
-        certain = (truth[:, None] == np.unique(truth)) * 1.0
-        right = certain[:, 1] if certain.shape[1] == 2 else certain
-    elif positive is not None and "pos_label" in inspect.signature(function).parameters:
-        keywords = {"pos_label": positive}
+        right = (
+            truth == (positive if takes_label else classes[1]) if len(classes) == 2 else truth[:, None] == classes
+        ) * 1.0
     try:
         wrong = np.random.default_rng(0).permutation(right)
-        if wants_belief and right.ndim == 1 and "pos_label" in inspect.signature(function).parameters:
-            keywords = {"pos_label": np.unique(truth)[1]}
-        when_right, when_wrong = float(function(truth, right, **keywords)), float(function(truth, wrong, **keywords))
+        when_right, when_wrong = (float(function(truth, answers, **keywords)) for answers in (right, wrong))
     except Exception as error:
         when_right = when_wrong = np.nan
         name += f" ({error})"
@@ -123,7 +137,7 @@ def _from_plain_function(function: Any, name: str, second: str, rows: Rows, posi
             "Wrap it in sklearn.metrics.make_scorer, with greater_is_better set."
         )
     method: Any = "predict_proba" if wants_belief else "predict"
-    if wants_belief and "score" in second:
+    if wants_belief and "score" in second and not flipped:
         method = method, "decision_function"
     return make_scorer(
         function, response_method=method, greater_is_better=when_right > when_wrong

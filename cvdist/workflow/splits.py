@@ -176,6 +176,15 @@ def _check_classes(labels: np.ndarray, needed: int, what: str, remedy: str = "")
         )
 
 
+def order_caveats(rows: Rows, rule: SplitRule) -> list[str]:
+    if rule.shuffle or rows.times is not None or rows.y is None or rows.y.ndim != 1:
+        return []
+    ranks = np.unique(rows.y, return_inverse=True)[1]
+    if ranks.std() and abs(np.corrcoef(ranks, np.arange(rows.count))[0, 1]) > 0.5:
+        return ["The rows are sorted by the target and shuffle is off, so each split sees a different range of it."]
+    return []
+
+
 def subsample(rows: Rows, rule: SplitRule, positions: np.ndarray, count: int) -> np.ndarray:
     """Fewer training rows: the latest ones in time, or else a stratified sample."""
     if rows.times is not None:

@@ -22,7 +22,8 @@ def hold_out(rows: Rows, rule: SplitRule) -> tuple[np.ndarray, np.ndarray]:
         latest = times > _earlier(times.max(), rule.test, "test")
     else:
         latest = times >= np.sort(times)[min(len(times) - 1, round(len(times) * (1 - float(rule.test))))]
-    test = np.flatnonzero(latest)
+    if not (test := np.flatnonzero(latest)).size:
+        raise InputError(f"test = {rule.test!r} holds out no rows. For no test set, write test = 0 without quotes.")
     return before(rows, np.flatnonzero(~latest), test, rule, "the test rows"), test
 
 
@@ -56,12 +57,21 @@ def before(rows: Rows, train: np.ndarray, test: np.ndarray, rule: SplitRule, wha
     return others
 
 
+def _positive(span: float) -> float:
+    if not span >= 0:
+        raise ValueError
+    return span
+
+
 def _earlier(instant: Any, span: float | str, name: str) -> Any:
     if not isinstance(instant, np.datetime64):
         try:
-            return instant - abs(float(span))
+            return instant - _positive(float(span))
         except ValueError:
-            raise InputError(f"The time column holds numbers, so {name} must be a number too; got {span!r}.") from None
+            raise InputError(
+                f"The time column holds numbers, so {name} must be a positive number too; got {span!r}. "
+                'If they are dates, set date_format in [data], such as "%Y%m%d".'
+            ) from None
     text = str(span).strip().lower()
     calendar = re.fullmatch(r"(\d+)\s*(w|week|mo|month|y|year)s?", text)
     try:

@@ -233,3 +233,17 @@ def test_the_command_on_a_tls_scheduler_file_with_a_late_worker(tmp_path, undist
 def test_a_scheduler_that_is_not_there_is_a_clear_error(tmp_path):
     job = write_job(tmp_path, extra="[cluster]\nworker_timeout = 1")
     assert "does not exist" in command("run", job, "--out", tmp_path / "out", "--scheduler", "no.json", status=2).stderr
+
+
+def test_two_jobs_with_modules_of_the_same_names_each_run_their_own(make_client, tmp_path, undisturbed):
+    address, runs = make_client(n_workers=1, threads_per_worker=2).scheduler.address, {}
+    for name, sign in (("first", 1), ("second", -1)):
+        job = write_job(tmp_path / name, params="seconds = 0.25")
+        source = job.with_name("beside.py")
+        source.write_text(source.read_text().replace("@ self.coef_", "@ self.coef_ * __import__('helper').SIGN"))
+        job.with_name("helper.py").write_text(f"SIGN = {sign}")
+        runs[name] = start("run", job, "--out", tmp_path / name / "out", "--scheduler", address)
+        wait_until(lambda job=job: fits(job))
+    assert [run.wait() for run in runs.values()] == [0, 0]
+    assert outcome(tmp_path / "first" / "out") == undisturbed
+    assert cvdist.load(tmp_path / "second" / "out").candidates["max"].max() < -3

@@ -114,6 +114,10 @@ def test_other_batch_scripts_keep_paths_whole_and_resubmit_when_time_is_up(kind,
     assert subprocess.run(["bash", "-c", script], cwd=tmp_path).returncode == 75
     assert (tmp_path / "arguments").read_text().splitlines()[-3:] == [str(job), "--out", str(folder / "out")]
     assert (tmp_path / "submitted").read_text() == script and not (tmp_path / "x").exists()
+    for resubmitted in (True, False):  # three attempts in a row that finish no fit are enough
+        (tmp_path / "submitted").unlink()
+        subprocess.run(["bash", "-c", script], cwd=tmp_path)
+        assert (tmp_path / "submitted").exists() == resubmitted
 
 
 def test_a_line_break_cannot_start_a_directive(tmp_path):

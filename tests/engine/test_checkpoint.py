@@ -109,3 +109,18 @@ def test_reused_workers_do_not_run_stale_code(data, tmp_path, monkeypatch):
         import edited
 
         assert set(cvdist.cross_val_score(Model(), *data, scoring=edited.scorer, n_jobs=2)) == {number}
+
+
+def test_a_setting_changed_in_a_loaded_module_and_an_explicit_seed_are_heeded(data, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "adjustable.py").write_text("LEVEL = 1\ndef scorer(model, X, y):\n    return LEVEL + X.sum()\n")
+    import adjustable
+
+    def scores_with(seed):
+        np.random.seed(seed)
+        return cvdist.cross_val_score(Model(), *data, cv=KFold(2, shuffle=True), scoring=adjustable.scorer).tolist()
+
+    for adjustable.LEVEL, seed in ((1, 0), (5, 0), (5, 1)):
+        with cvdist.options(checkpoint=tmp_path / "saved"):
+            saved = scores_with(seed)
+        assert saved == scores_with(seed)

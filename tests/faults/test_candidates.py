@@ -32,7 +32,14 @@ def assert_only_these_failed(result, data, failed, status, cause):
 
 
 @pytest.mark.parametrize(
-    ("how", "cause"), [("segfault", "SIGSEGV"), ("exit", "status 3"), ("sys.exit", "sys.exit"), ("hog", "memory")]
+    ("how", "cause"),
+    [
+        ("segfault", "SIGSEGV"),
+        ("fork and crash", "SIGSEGV"),
+        ("exit", "status 3"),
+        ("sys.exit", "sys.exit"),
+        ("hog", "memory"),
+    ],
 )
 def test_a_crash_fails_only_its_pairs(how, cause, data, tmp_path):
     with cvdist.options(memory_limit="700MB" if how == "hog" else None):
@@ -41,10 +48,11 @@ def test_a_crash_fails_only_its_pairs(how, cause, data, tmp_path):
     assert sum(line.startswith("0.3 ") for line in notes(tmp_path / "log")) <= 2 * 4
 
 
-def test_a_crash_in_a_shared_prefix_fails_those_who_share_it(data):
-    model = Pipeline([("step", Step(how="segfault", bad=2)), ("model", Model())])
+@pytest.mark.parametrize(("how", "cause"), [("segfault", "SIGSEGV"), ("sys.exit", "sys.exit")])
+def test_a_crash_in_a_shared_prefix_fails_those_who_share_it(how, cause, data):
+    model = Pipeline([("step", Step(how=how, bad=2)), ("model", Model())])
     result = cvdist.tune(model, {"model__shrink": [0, 1], "step__factor": [1, 2]}, *data, cv=2, n_jobs=2)
-    assert_only_these_failed(result, data, [1, 3], "crashed", "SIGSEGV")
+    assert_only_these_failed(result, data, [1, 3], "crashed", cause)
 
 
 def test_a_hang_that_holds_the_gil_times_out_and_its_process_ends(data, tmp_path):

@@ -122,3 +122,19 @@ def test_a_short_bout_of_chaos():
     script = Path(__file__).parents[2] / "scripts" / "chaos.py"
     done = subprocess.run([sys.executable, script, "--runs", "2"], capture_output=True, text=True)
     assert done.returncode == 0 and "2 of 2" in done.stdout, done.stdout + done.stderr
+
+
+def test_limits_from_the_job_file_with_a_model_beside_it(tmp_path, undisturbed):
+    limits = '[run]\nfit_timeout = "5m"\n[cluster]\nmemory = "100MB"'  # below an idle worker's size
+    command("run", write_job(tmp_path, extra=limits), "--out", tmp_path / "out")
+    assert outcome(tmp_path / "out") == undisturbed
+    (tmp_path / "out" / "model.joblib").write_bytes(b"\x80\x05")
+    command("run", tmp_path / "job.toml", "--out", tmp_path / "out")
+    assert cvdist.load(tmp_path / "out").model[-1].shrink == summary(tmp_path / "out")["best"]["params"]["shrink"]
+
+
+def test_failed_pairs_run_again_only_when_asked(tmp_path):
+    job, out = write_job(tmp_path, 2, 'how = "raise", bad = 0.1', '[run]\ntime_budget = "1h"'), tmp_path / "out"
+    for flags, computed in (([], 10), ([], 0), (["--retry-failed"], 5)):
+        command("run", job, "--out", out, *flags)
+        assert summary(out)["pairs"]["computed"] == computed

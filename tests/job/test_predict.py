@@ -68,3 +68,11 @@ def test_the_users_own_classes_come_from_the_run_folder(tmp_path):
     (tmp_path / "beside.py").unlink()
     command("predict", tmp_path / "out", tmp_path / "table.csv", "--out", tmp_path / "new.csv")
     assert pd.read_csv(tmp_path / "new.csv")[["y", "prediction"]].corr().iloc[0, 1] > 0.9
+
+
+def test_a_remark_below_the_rows_is_no_row_and_a_null_is_a_blank(run, tmp_path):
+    (tmp_path / "new.csv").write_text(loans(20).to_csv(index=False) + "Exported on Monday\n")
+    assert "Wrote 20 predictions" in predict(run, str(tmp_path / "new.csv"), tmp_path / "out.csv", {})[-1]
+    loans(20).assign(flag=[True, None] * 10).to_parquet(tmp_path / "new.parquet")
+    predict(run, str(tmp_path / "new.parquet"), tmp_path / "out.csv", {})
+    assert pd.read_csv(tmp_path / "out.csv", keep_default_na=False)["flag"].tolist() == ["True", ""] * 10

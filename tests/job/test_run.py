@@ -258,3 +258,19 @@ class = "sklearn.linear_model.LinearRegression"
         0.5875,
         0.6014,
     ]
+
+
+def test_a_test_file_takes_the_tables_spelling_of_labels_and_groups(tmp_path):
+    later = loans(80, seed=1)
+    later.assign(status=later["status"].str.upper(), zip=later["zip"].astype(int)).to_csv(
+        tmp_path / "later.csv", index=False
+    )
+    text = f'{LOGISTIC}[split]\ntest = "later.csv"\n'
+    assert set(prepare(read_job(job_in(tmp_path, text))).experiment.rows.y) == {"default", "paid"}
+    with pytest.raises(InputError, match="groups are in both"):
+        prepare(read_job(job_in(tmp_path, text + 'group = "zip"')))
+
+
+def test_a_sorted_file_that_is_not_shuffled_is_named(tmp_path):
+    job = job_in(tmp_path, f"{LOGISTIC}[split]\nshuffle = false\ntest = 0", loans().sort_values("status"))
+    assert any("sorted by the target" in caveat for caveat in prepare(read_job(job)).experiment.remarks.caveats)

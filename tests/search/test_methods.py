@@ -136,3 +136,9 @@ def test_hyperband_refuses_what_it_cannot_do(data):
     ):
         with pytest.raises(cvdist.InputError, match=message):
             cvdist.tune(model, grid, data[0], data[1] > 0, method="hyperband")
+
+
+def test_hyperband_promotes_no_failed_candidate(data):
+    with pytest.raises(cvdist.RunError, match="balanced"):  # partial_fit does not support it, though fit does
+        model = SGDClassifier(class_weight="balanced")
+        cvdist.tune(model, {"alpha": [1, 2, 3, 4]}, data[0], data[1] > 0, method="hyperband", n_jobs=2)

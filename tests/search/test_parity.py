@@ -1,4 +1,5 @@
 import copy
+import functools
 import inspect
 import pickle
 import subprocess
@@ -22,7 +23,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import _search
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler, TargetEncoder
+from sklearn.preprocessing import FunctionTransformer, MinMaxScaler, StandardScaler, TargetEncoder, scale
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -255,3 +256,33 @@ def test_all_candidates_see_the_same_unseeded_folds(data):
 def test_a_grid_of_a_billion_is_refused_by_arithmetic(data):
     with pytest.raises(cvdist.InputError, match="limit"):
         cvdist.GridSearchCV(Model(), dict.fromkeys(("shrink", "seconds", "from_rows"), range(1000))).fit(*data)
+
+
+class ClipsTheTarget(Step):
+    def fit(self, X, y):
+        np.clip(y, -1, 1, out=y)
+        return super().fit(X, y)
+
+
+def test_a_step_that_changes_the_target_and_functions_that_borrow_a_librarys_name(data):
+    def power(exponent):
+        return functools.wraps(scale)(lambda X: np.abs(X) ** exponent)
+
+    assert_parity(make_pipeline(ClipsTheTarget(), Ridge()), ALPHAS, *data)
+    assert_parity(
+        make_pipeline(FunctionTransformer(), Ridge()), {"functiontransformer__func": [power(1), power(3)]}, *data
+    )
+
+
+def test_a_frame_is_unchanged_by_a_fold_of_all_its_rows(data):
+    frame, rows = pd.DataFrame(data[0] + 10), np.arange(120)
+    assert_parity(Ridge(), {"alpha": [1, 2]}, frame, data[1], cv=[(rows, rows)])
+    assert frame.equals(pd.DataFrame(data[0] + 10))
+
+
+def test_lasso_on_near_duplicate_columns_with_a_huge_target(quiet):
+    rng = np.random.RandomState(0)
+    X = rng.randn(240, 8)
+    X = np.c_[X, X[:, :3] + 1e-4 * rng.randn(240, 3), X[:, 0]]
+    y = X[:, :4].sum(axis=1) * 1e5 + rng.randn(240)
+    assert_parity(Lasso(tol=1e-6), {"alpha": [1e-6, 1e-4, 0.1]}, X, y, cv=3, scoring="neg_mean_squared_error")

@@ -149,8 +149,7 @@ def test_a_common_word_makes_a_column_categorical_and_rows_without_a_target_are_
     frame, remarks, dataset = load(saved(tmp_path, "\n".join(["grade,y", *rows])))
     assert set(frame["grade"]) == set("K123") and dataset.positions[:5].tolist() == [0, 1, 3, 4, 6]
     assert (
-        any("categorical" in note for note in remarks.notes)
-        and "2 rows have no target and are left out." in remarks.notes
+        any("categorical" in note for note in remarks.notes) and "Rows with no target are left out: 2." in remarks.notes
     )
 
 
@@ -163,12 +162,31 @@ def test_a_common_word_makes_a_column_categorical_and_rows_without_a_target_are_
         ("x,x,y\n1,2,3\n", "2 columns named 'x'"),
         ("x,y\n1,2\n3,4\n5,6,7\n", "row 4, has 3 cells"),
         ('x,w,y\n1,1,2\n"3,1,4\n5,1,6\n7,1,8\n', "never closed"),
+        ('y,x\n1,a\n2,"b\n3,c\n4,d\n', "row 3.*never closed"),
+        ("x,y\n" + "".join(f"{number}.5 kg,{number}\n" for number in range(30)), "'kg' attached"),
+        ("x,y\n" + "".join(f"{'unknown' if number % 3 else number},{number}\n" for number in range(90)), "missing"),
+        ("x,y\n13/01/48,1\n13/01/52,2\n", "two centuries"),
         (bytes(range(256)), "encoding"),
     ],
 )
 def test_a_broken_file_is_explained(content, message, tmp_path):
     with pytest.raises(InputError, match=message):
         load(saved(tmp_path, content))
+
+
+def test_a_number_that_marks_gaps_does_so_however_it_is_stored(tmp_path):
+    table = CLEAN.fillna(-999)
+    table.to_parquet(tmp_path / "table.parquet")
+    table.to_excel(tmp_path / "table.xlsx", index=False)
+    for path in (saved(tmp_path, csv_of(table)), tmp_path / "table.parquet", tmp_path / "table.xlsx"):
+        assert_clean(path, "missing=-999")
+
+
+def test_short_years_months_and_rising_amounts(tmp_path):
+    rows = [f"13/01/{60 + number},Mar-{10 + number},{20 + 5 * number},{number / 2}" for number in range(30)]
+    frame, remarks, dataset = load(saved(tmp_path, "\n".join(["day,month,dose,y", *rows])))
+    assert frame["day"].dt.year.tolist() == list(range(1960, 1990)) and frame["month"][0] == pd.Timestamp("2010-03-01")
+    assert "dose" in dataset.features and any("dose rises" in caveat for caveat in remarks.caveats)
 
 
 def written(values):

@@ -166,3 +166,19 @@ def test_the_quick_form_of_a_metric_agrees_with_its_scorer_on_resamples(name):
         assert bootstrap._from_sums(name, score)(counts) == pytest.approx(
             bootstrap._by_scorer(name, None, None)(counts)
         )
+
+
+def test_no_limit_is_never_taken_for_simple():
+    for name, values in (("max_depth", [-1, None, 3]), ("max_features", [1.0, None, "sqrt"])):
+        results = {"params": [{name: value} for value in values], "mean_test_score": None}
+        results |= {"split0_test_score": np.array([0.9, 0.9, 0.89]), "split1_test_score": np.array([0.8, 0.8, 0.79])}
+        assert cvdist.one_standard_error()(results) == 2
+
+
+def test_compare_uses_the_real_fold_sizes_or_refuses(data):
+    cv, grid = model_selection.ShuffleSplit(10, test_size=60, random_state=0), {"alpha": [1, 30]}
+    search = cvdist.GridSearchCV(Ridge(), grid, cv=cv).fit(*data)
+    plain = stats.ttest_rel(*np.array([search.cv_results_[f"split{n}_test_score"] for n in range(10)]).T)
+    assert cvdist.compare(search)["t"][1] == pytest.approx(plain.statistic / np.sqrt(1 + 10))
+    with pytest.raises(cvdist.InputError, match="sizes"):
+        cvdist.compare(model_selection.GridSearchCV(Ridge(), grid, cv=cv).fit(*data))

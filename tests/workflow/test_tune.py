@@ -190,3 +190,27 @@ def test_bad_input_is_named_before_any_fit():
             tune(LogisticRegression(), grid, X, y, **keywords)
     with pytest.raises(InputError, match="f1_macro"):
         tune(LogisticRegression(), {}, X, np.arange(len(y)) % 3, scoring="f1")
+
+
+def test_test_rows_given_as_a_mask_or_from_the_end_are_held_out(data):
+    for test in (np.arange(120) >= 100, range(-20, 0)):
+        result = tune(Ridge(), {}, *data, test=test)
+        assert result.test_rows.tolist() == list(range(100, 120)) and result.cv_predictions["row"].max() == 99
+    with pytest.raises(InputError, match="only once"):
+        tune(Ridge(), {}, *data, test=[1, 1])
+
+
+def test_a_plain_function_of_probabilities_gets_the_right_ones():
+    def brier(actual, probability):
+        return np.mean(((actual == "default") - probability) ** 2)
+
+    X, y = make_classification(300, weights=[0.7], random_state=0)
+    scoring = [brier, "neg_brier_score", metrics.log_loss, "neg_log_loss"]
+    named = {str(number): each for number, each in enumerate(scoring)}
+    found = [
+        each["score"]
+        for each in tune(LogisticRegression(), {}, X, np.where(y, "default", "paid"), scoring=named)
+        .summary["test"]
+        .values()
+    ]
+    assert_close(found[::2], found[1::2])
