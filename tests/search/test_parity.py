@@ -268,7 +268,7 @@ def test_a_step_that_changes_the_target_and_functions_that_borrow_a_librarys_nam
     def power(exponent):
         return functools.wraps(scale)(lambda X: np.abs(X) ** exponent)
 
-    assert_parity(make_pipeline(ClipsTheTarget(), Ridge()), ALPHAS, *data)
+    assert_parity(make_pipeline(ClipsTheTarget(), Ridge()), ALPHAS, *data, refit=False)
     assert_parity(
         make_pipeline(FunctionTransformer(), Ridge()), {"functiontransformer__func": [power(1), power(3)]}, *data
     )
