@@ -137,6 +137,7 @@ class Stage(NamedTuple):
     siblings: int = 0
 
 
+ONLY_ROWS = Stage("rows")  # a model that shares nothing but its fold's slice of the data
 Route = tuple[Stage, ...]  # empty for a candidate that shares nothing
 
 

@@ -18,7 +18,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of: {', '.join(PARTS)}; all by default")
     parser.add_argument("--only", default="", help="just the rows whose name holds this word")
-    parser.add_argument("--repeats", type=int, default=3, help="the best of this many runs counts")
+    parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
     parser.add_argument("--refit", action="store_true", help="include the final refit in the searches")
     parser.add_argument("--client", action="store_true", help="run cvdist's searches on dask-ml's cluster")
     arguments = parser.parse_args()

@@ -5,10 +5,11 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 
-from cvdist.bridge.steps import steps_of
+from cvdist.bridge.steps import leaves_input_alone, steps_of
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import Candidate, Item, Route, Stage
+from cvdist.pairs import ONLY_ROWS, Candidate, Item, Route, Stage
 from cvdist.shortcuts import shortcut_for_type
 
 
@@ -19,12 +20,25 @@ class _Outline(NamedTuple):
 
 
 class Plan:
-    def __init__(self, candidates: dict[int, Candidate], fingerprint: Fingerprinter, share: bool) -> None:
+    def __init__(self, candidates: dict[int, Candidate], fingerprint: Fingerprinter, share: bool, large: bool) -> None:
+        """With `large` data, even the slicing of a fold is worth sharing."""
         self.routes: dict[int, Route] = dict.fromkeys(candidates, ())
         self._roots: dict[int, str] = {}
         self._ranks: dict[int, list[tuple[Any, ...]]] = {}
         if share and len(candidates) > 1:
             self._find_common_work({number: _outline(each, fingerprint) for number, each in candidates.items()})
+            if large:
+                self._share_slices({number: each for number, each in candidates.items() if not self.routes[number]})
+
+    def _share_slices(self, candidates: dict[int, Candidate]) -> None:
+        for number, candidate in candidates.items():
+            with suppress(Exception):
+                model = candidate.preview()
+                plain = not (
+                    candidate.callback_keywords or isinstance(model, Pipeline) or get_tags(model).input_tags.pairwise
+                )
+                if plain and leaves_input_alone(model):
+                    self.routes[number], self._roots[number], self._ranks[number] = (ONLY_ROWS,), ONLY_ROWS.key, []
 
     def _find_common_work(self, outlines: dict[int, list[_Outline]]) -> None:
         users = Counter(step.key for steps in outlines.values() for step in steps[:-1])

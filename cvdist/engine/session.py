@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cvdist.engine.journal import Journal
 
 T = TypeVar("T")
+LARGE_CELLS = 1_000_000
 
 _CONFIG_THAT_CHANGES_SCORES = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
 
@@ -111,7 +112,8 @@ class Session:
         candidates = {item.candidate: pairs[item.position].candidate for item in items}
         folds = {item.fold: pairs[item.position].fold for item in items}
         pool = self._open_pool()
-        plan = Plan(candidates, self.fingerprint, self.options.share and fitting.can_share(self.study))
+        share = self.options.share and fitting.can_share(self.study)
+        plan = Plan(candidates, self.fingerprint, share, large=getattr(self.study.X, "size", 0) > LARGE_CELLS)
         pool.stock(Supplies(self._unsent(candidates), self._unsent(folds), plan.routes))
         return plan.arrange(items)
 

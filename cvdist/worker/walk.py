@@ -15,7 +15,7 @@ from sklearn import config_context
 from cvdist.bridge import fitting, internals
 from cvdist.bridge.steps import Step, leaves_input_alone, steps_of
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import Candidate, Fold, Notice, Outcome, Route, Stage, Study
+from cvdist.pairs import ONLY_ROWS, Candidate, Fold, Notice, Outcome, Route, Stage, Study
 from cvdist.shortcuts import shortcut_for_type
 from cvdist.shortcuts.base import Decline, Shortcut
 from cvdist.worker import notices
@@ -23,7 +23,7 @@ from cvdist.worker import notices
 
 @dataclass
 class _Level:
-    """The rows as they leave one step, and the shortcut at work on them, if any."""
+    """The rows as they leave one step, or at the root the fold itself, and the shortcut at work on them."""
 
     key: Any
     fitted: Any = None
@@ -70,9 +70,13 @@ class Walk:
         levels = self.trail.levels
         if not levels or levels[0].key is not self.fold:
             levels[:] = [_Level(self.fold)]
+        if route != (ONLY_ROWS,):
+            levels[0].train = None
         for depth, (step, stage) in enumerate(zip(prefix, route), start=1):
             self._transform(depth, step, stage)
         del levels[len(prefix) + 1 :]
+        if route == (ONLY_ROWS,):
+            self._keep_slice(levels[0])
         shortcut = self._prepare_shortcut(last, route[-1], "fit")
         shared_work_done()
         self.shortcut_fitted = shortcut is not None
@@ -98,6 +102,14 @@ class Walk:
         levels[-1].checked_by = shortcut if finite else None
         self.outcome.value = fitting.result(self.study, self.fold, test, train, fit_time, score_time)
         return self.outcome
+
+    def _keep_slice(self, root: _Level) -> None:
+        if root.train is None:
+            began = time.perf_counter()
+            root.train = self._raw("train", self.rows)
+            root.seconds = self.outcome.shared_seconds = time.perf_counter() - began
+        else:
+            self.outcome.reused_seconds = root.seconds
 
     def _transform(self, depth: int, step: Step, stage: Stage) -> None:
         levels = self.trail.levels
@@ -173,8 +185,8 @@ class Walk:
         return fitting.take_rows(self.study.y, self.rows)
 
     def _input(self, step: Step) -> Any:
-        if len(self.trail.levels) == 1:
-            return fitting.split_rows(self.model, self.study.X, None, self.rows)[0]
+        if self.trail.levels[-1].train is None:
+            return self._raw("train", self.rows)
         return _lend(self.trail.levels[-1].train, step.estimator)
 
     def _raw(self, side: str, rows: Any) -> Any:

@@ -28,6 +28,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import cvdist
+from cvdist.bridge import fitting
 from tests.estimators import Model, Step, notes
 from tests.parity import assert_close, assert_parity, scores
 
@@ -286,3 +287,11 @@ def test_lasso_on_near_duplicate_columns_with_a_huge_target(quiet):
     X = np.c_[X, X[:, :3] + 1e-4 * rng.randn(240, 3), X[:, 0]]
     y = X[:, :4].sum(axis=1) * 1e5 + rng.randn(240)
     assert_parity(Lasso(tol=1e-6), {"alpha": [1e-6, 1e-4, 0.1]}, X, y, cv=3, scoring="neg_mean_squared_error")
+
+
+def test_on_large_data_each_fold_is_sliced_once(monkeypatch):
+    X = sparse.random_array((3000, 1000), density=0.4, format="csr", rng=0)
+    slices, split_rows = [], fitting.split_rows
+    monkeypatch.setattr(fitting, "split_rows", lambda *given: slices.append(1) or split_rows(*given))
+    assert_parity(MultinomialNB(), {"alpha": [0.1, 1, 10]}, X, np.arange(3000) % 3, cv=2, scoring="neg_log_loss")
+    assert len(slices) == 2 * 2
