@@ -243,22 +243,21 @@ class DaskPool:
 
     async def _bench(self, worker: str, link: _Link) -> Any:
         async with link.lock:
-            if link.bench is None:
-                link.bench, link.parcels_sent = self._submit(worker, "open_bench", self._context), 0
-            for each in self._parcels[link.parcels_sent :]:
-                if isinstance(each, tuple):
-                    name, arguments = "add_file", list(each)
-                elif sum(map(len, each)) <= INLINE_BYTES:
-                    name, arguments = "add_frames", list(map(bytes, each))
-                else:
-                    frames = {self._key("frame"): np.frombuffer(frame, np.uint8) for frame in each}
-                    direct = self._cluster.reaches_directly(worker)
-                    sent = await self._client.scatter(frames, workers=[worker], direct=direct)
-                    name, arguments = "add_frames", [sent[key] for key in frames]
-                previous, link.bench = link.bench, self._submit(worker, name, link.bench, *arguments)
-                del self._futures[previous.key]
-                link.parcels_sent += 1
+            if new := [await self._for_sending(each, worker) for each in self._parcels[link.parcels_sent :]]:
+                previous, link.bench = link.bench, self._submit(worker, "supply", link.bench or self._context, *new)
+                link.parcels_sent += len(new)
+                if previous is not None:
+                    del self._futures[previous.key]
             return link.bench
+
+    async def _for_sending(self, contents: parcel.Parcel, worker: str) -> parcel.Parcel:
+        if isinstance(contents, tuple):
+            return contents
+        if sum(map(len, contents)) <= INLINE_BYTES:
+            return list(map(bytes, contents))
+        frames = {self._key("frame"): np.frombuffer(frame, np.uint8) for frame in contents}
+        sent = await self._client.scatter(frames, workers=[worker], direct=self._cluster.reaches_directly(worker))
+        return [sent[key] for key in frames]
 
     async def _run(self, slot: Slot, batch: Batch) -> None:
         link, task = self._links.get(slot.worker), asyncio.current_task()

@@ -11,20 +11,11 @@ from cvdist.worker.isolation import run_isolated
 from cvdist.worker.parcel import Parcel
 
 
-def open_bench(context: bytes) -> Bench:
-    return Bench(pickle.loads(context), [])
-
-
-def add_file(bench: Bench, path: str, sizes: list[int]) -> Bench:
-    return _add(bench, (path, sizes))
-
-
-def add_frames(bench: Bench, *frames: object) -> Bench:
-    return _add(bench, list(frames))
-
-
-def _add(bench: Bench, parcel: Parcel) -> Bench:
-    bench.parcels.append(parcel)
+def supply(bench: Bench | bytes, *parcels: Parcel) -> Bench:
+    """Add parcels to a bench, which the first call makes from its packed context."""
+    if isinstance(bench, bytes):
+        bench = Bench(pickle.loads(bench), [])
+    bench.parcels += parcels
     return bench
 
 

@@ -36,9 +36,9 @@ def classes(rows, columns):
     return datasets.make_classification(rows, columns, n_informative=columns // 2, flip_y=0.05, random_state=0)
 
 
-def correlated(rows, columns):
+def correlated(rows, columns, noise=0.3):
     rng = np.random.default_rng(0)
-    X = rng.normal(size=(rows, 10)) @ rng.normal(size=(10, columns)) / 3 + 0.3 * rng.normal(size=(rows, columns))
+    X = rng.normal(size=(rows, 10)) @ rng.normal(size=(10, columns)) / 3 + noise * rng.normal(size=(rows, columns))
     return X, X[:, :20] @ rng.normal(size=20) + rng.normal(size=rows)
 
 
@@ -68,7 +68,12 @@ def lasso():
     return linear_model.Lasso(), {"alpha": np.logspace(-3, -0.5, 20)}, *correlated(20_000, 100)
 
 
-@workload("ElasticNet, 20 candidates, same data", 20)
+@workload("Lasso, the same but more strongly correlated", 20)
+def slow_lasso():
+    return linear_model.Lasso(), {"alpha": np.logspace(-3, -0.5, 20)}, *correlated(20_000, 100, noise=0.1)
+
+
+@workload("ElasticNet, 20 candidates, 20,000 x 100 correlated", 20)
 def elastic_net():
     grid = {"alpha": np.logspace(-3, -0.5, 10), "l1_ratio": [0.5, 0.9]}
     return linear_model.ElasticNet(), grid, *correlated(20_000, 100)
