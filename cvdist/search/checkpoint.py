@@ -45,9 +45,9 @@ def checkpointed() -> Iterator[None]:
 @contextmanager
 def _same_random_numbers_as_before(journal: "Journal") -> Iterator[None]:
     """Unseeded splitters and samplers draw from NumPy's global generator. Replaying it keeps their draws."""
-    now: Any
-    now, first = np.random.get_state(), journal.note("random state")
-    just_seeded = np.array_equal(now[1], np.random.RandomState(now[1][0]).get_state()[1])
+    now: Any = np.random.get_state()
+    if_seeded: Any = np.random.RandomState(now[1][0]).get_state()  # a seed is the first word of its state
+    first, just_seeded = journal.note("random state"), np.array_equal(now[1], if_seeded[1])
     if first is None:
         journal.add_note("random state", now)
     if first is None or just_seeded:  # the caller's own seed repeats by itself
