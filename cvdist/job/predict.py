@@ -131,9 +131,7 @@ def _on_dask(model: Any, methods: list[str], partitions: list[pd.DataFrame]) -> 
         from dask_ml.wrappers import ParallelPostFit
 
     with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_map(
-            partitions.__getitem__, range(len(partitions)), meta=partitions[0].iloc[:0], enforce_metadata=False
-        )
+        frame = dd.from_pandas(pd.concat(partitions, ignore_index=True), npartitions=len(partitions), sort=False)
         metas = {f"{method}_meta": np.asarray(getattr(model, method)(partitions[0].iloc[:1])) for method in methods}
         wrapper, ends = ParallelPostFit(model, **metas), np.cumsum(list(map(len, partitions)))[:-1]
         return [np.split(getattr(wrapper, method)(frame).compute(scheduler="threads"), ends) for method in methods]

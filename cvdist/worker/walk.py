@@ -86,7 +86,12 @@ class Walk:
             with self._rows_for(last) as (X, y):
                 fitting.fit(last.estimator, X, y, last.params_for("fit"))
         fit_time = time.perf_counter() - began - self.outcome.shared_seconds
+        test, train, score_time = self._score_both_sides(prefix, last, shortcut)
+        self.outcome.value = fitting.result(self.study, self.fold, test, train, fit_time, score_time)
+        return self.outcome
 
+    def _score_both_sides(self, prefix: list[Step], last: Step, shortcut: Shortcut | None) -> tuple[Any, Any, float]:
+        levels = self.trail.levels
         # A sibling of the same type has had these very rows, and the scorer's settings, checked.
         checked = bool(shortcut) and self.stand_ins and levels[-1].checked_by is shortcut
         with config_context(assume_finite=True, skip_parameter_validation=True) if checked else nullcontext():
@@ -100,8 +105,7 @@ class Walk:
             levels[-1].checked_by = None
             raise Decline
         levels[-1].checked_by = shortcut if finite else None
-        self.outcome.value = fitting.result(self.study, self.fold, test, train, fit_time, score_time)
-        return self.outcome
+        return test, train, score_time
 
     def _keep_slice(self, root: _Level) -> None:
         if root.train is None:
