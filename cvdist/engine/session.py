@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cvdist.engine.journal import Journal
 
 T = TypeVar("T")
+SMALL_RESPONSES_BYTES, BYTES_WORTH_A_SECOND = 4000, 1_000_000
 LARGE_CELLS = 1_000_000
 
 _CONFIG_THAT_CHANGES_SCORES = ("transform_output", "enable_metadata_routing", "assume_finite", "array_api_dispatch")
@@ -165,7 +166,7 @@ class Session:
     def save(self, finished: list[tuple[Pair, Outcome]]) -> None:
         if self.journal:
             entries = [
-                (self._pair_key(pair), outcome, pair.want == "responses")
+                (self._pair_key(pair), outcome, pair.want == "responses" or _cheaper_to_keep(outcome))
                 for pair, outcome in finished
                 if pair.want != "model" and outcome.status != "skipped" and not pair.candidate.callback_keywords
             ]
@@ -179,6 +180,12 @@ class Session:
         if self._pool is not None:
             self._pool.close()
             self._pool = None
+
+
+def _cheaper_to_keep(outcome: Outcome) -> bool:
+    """Whether to save predictions that nobody needs yet, so that a winner need not be fitted again after a resume."""
+    size = sum(values.nbytes for values in (outcome.responses or {}).values())
+    return 0 < size <= SMALL_RESPONSES_BYTES + BYTES_WORTH_A_SECOND * outcome.seconds
 
 
 def _apportion_shared_time(outcomes: list[Outcome]) -> None:

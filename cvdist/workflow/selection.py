@@ -132,7 +132,8 @@ class Selection:
         pairs = [Pair(winner.candidate, fold, "responses") for fold in self.folds]
         at_hand = {pair: outcome for pair, outcome in zip(pairs, winner.outcomes) if outcome.responses is not None}
         if not self.metrics.pooled:
-            self.session.save(list(at_hand.items()))  # so that no later run fits them again for this
+            fresh = [(pair, outcome) for pair, outcome in at_hand.items() if not outcome.resumed]
+            self.session.save(fresh)  # so that no later run fits them again for this
         if missing := [pair for pair in pairs if pair not in at_hand]:
             at_hand.update(zip(missing, (yield missing)))
         for outcome in (each for each in at_hand.values() if each.status != "ok"):

@@ -33,6 +33,7 @@ def test_a_stopped_run_resumes_to_the_same_result(how, tmp_path, undisturbed):
     command("run", job, "--out", out)
     assert outcome(out) == undisturbed
     assert summary(out)["pairs"]["resumed"] >= 20 - 4
+    assert len(fits(job)) <= 40 + 1 + 4  # every pair, the refit, and what was in flight
 
 
 def test_a_live_run_is_shown_and_keeps_a_second_out(tmp_path):
