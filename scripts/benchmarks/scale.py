@@ -69,10 +69,15 @@ def efficiency(label, **keywords):
             {"sleeper-2__number": list(range(256))},
             1285,
         ),
+        "the same with twice the pairs": (
+            make_pipeline(Sleeper(1.0), Sleeper(1.0)),
+            {"sleeper-2__number": list(range(512))},
+            2565,
+        ),
     }
     for name, (estimator, grid, work) in cases.items():
         seconds, _ = timed(estimator, grid, **keywords)
-        print(f"Efficiency, 1,280 pairs on {label}, {name}: {work / SLOTS / seconds:.1%} (target: 90%)", flush=True)
+        print(f"Efficiency on {label}, {name}: {work / SLOTS / seconds:.1%} (target: 90%)", flush=True)
 
 
 def many_pairs(pairs, share=True):
