@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 
 Status = Literal["ok", "error", "crashed", "timeout", "skipped"]
+OUT_OF_TIME = "the time budget ran out"  # the error of a pair that was skipped for that reason
 Want = Literal["scores", "responses", "model"]
 
 

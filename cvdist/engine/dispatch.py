@@ -8,7 +8,7 @@ from tblib import Traceback
 
 from cvdist.engine.backlog import Backlog
 from cvdist.engine.pool import Event, Pool, Slot
-from cvdist.pairs import Item, Outcome
+from cvdist.pairs import OUT_OF_TIME, Item, Outcome
 
 Finished = list[tuple[Item, Outcome]]
 
@@ -96,4 +96,4 @@ class Dispatcher:
         if now + self._backlog.seconds_owed() / max(1, len(self._slots)) < self._deadline:
             return []
         self._deadline = None
-        return [(item, Outcome("skipped", error="the time budget ran out")) for item in self._backlog.drop_unbegun()]
+        return [(item, Outcome("skipped", error=OUT_OF_TIME)) for item in self._backlog.drop_unbegun()]

@@ -19,7 +19,7 @@ from cvdist.engine.progress import Progress
 from cvdist.engine.warning_digest import WarningDigest
 from cvdist.errors import RunError
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import Candidate, Fold, Item, Outcome, Pair, Study
+from cvdist.pairs import OUT_OF_TIME, Candidate, Fold, Item, Outcome, Pair, Study
 from cvdist.settings import Options
 from cvdist.usercode import Sources
 from cvdist.worker.desk import Supplies
@@ -87,7 +87,7 @@ class Session:
             self._begun |= {item.candidate for item in missing if self._pair_key(pairs[item.position]) in self.journal}
         if deadline is not None and self._begun and time.monotonic() > deadline:
             late = [item for item in missing if item.candidate not in self._begun]
-            accept([(item, Outcome("skipped", error="the time budget ran out")) for item in late])
+            accept([(item, Outcome("skipped", error=OUT_OF_TIME)) for item in late])
             missing = [item for item in missing if item.candidate in self._begun]
         if missing:
             lanes, loose = self._send_supplies(pairs, missing)

@@ -22,7 +22,7 @@ from cvdist.table.export import write_csv
 from cvdist.table.footer import LAST_ROWS, without_footer
 from cvdist.table.labels import respelled
 from cvdist.table.options import ReadOptions
-from cvdist.table.raw import RawTable, blank
+from cvdist.table.raw import RawTable
 from cvdist.table.sources import stream_table
 from cvdist.workflow.tables import belief_columns
 
@@ -147,9 +147,7 @@ class _Writer(ExitStack):
     def write(self, block: RawTable, features: pd.DataFrame, answers: dict[str, Any]) -> None:
         first = self.names is None
         if self.names is None:
-            self.names = [
-                name for name in block.names if not (name.startswith("Unnamed: ") and blank(block.cells[name]).all())
-            ]
+            self.names = block.without_empty_nameless_columns().names
         added = {"prediction": answers["predict"].ravel(), **belief_columns(answers)}
         cells = block.cells.select(self.names)
         suffix = "_input"

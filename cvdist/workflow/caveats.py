@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from cvdist.errors import listing
+from cvdist.pairs import OUT_OF_TIME
 from cvdist.workflow.experiment import Experiment
 from cvdist.workflow.scorers import spoken_name, spoken_value
 from cvdist.workflow.selection import Choice
@@ -20,7 +21,7 @@ def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any])
             f"This folder's test set has been scored for {summary['test_looks']} different choices. If earlier scores "
             "guided your changes, this one is optimistic."
         )
-    if late := sum(trial.outcomes[0].error == "the time budget ran out" for trial in choice.trials):
+    if late := sum(trial.outcomes[0].error == OUT_OF_TIME for trial in choice.trials):
         found.append(f"The time budget ran out before {late:,} of {len(choice.trials):,} candidates were started.")
     if unseen := experiment.labels_only_in_test():
         found.append(f"The test rows have labels that no training row has: {listing(list(map(str, unseen)))}.")

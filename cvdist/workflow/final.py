@@ -73,7 +73,7 @@ def _test(experiment: Experiment, model: Any) -> tuple[dict[str, dict[str, float
         scores = metrics.score_all(answers, rows.y, rows.weights, model, X)
     except Exception as error:
         raise RunError(f"The chosen model could not be scored on the test rows: {error}") from error
-    responses = {name: values for name, values in answers.responses.items() if isinstance(values, np.ndarray)}
+    responses = answers.arrays()
     bootstrap = Bootstrap(metrics, rows, responses, experiment.positive, experiment.split.seed)
     intervals = {name: bootstrap.interval(name, score, model, X) for name, score in scores.items()}
     table = {name: {"score": scores[name], "low": low, "high": high} for name, (low, high) in intervals.items()}

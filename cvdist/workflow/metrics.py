@@ -6,8 +6,6 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from cvdist.bridge.fitting import last_step, sees_only_responses
 from cvdist.workflow.replay import Replay, Responses
 
@@ -80,7 +78,7 @@ class Recording:
                 if not math.isfinite(scores[metrics.first]):
                     self.error = f"The metric {metrics.first} is {scores[metrics.first]} on this fold."
             if self.keep_responses:
-                self.responses = {name: each for name, each in replay.responses.items() if isinstance(each, np.ndarray)}
+                self.responses = replay.arrays()
         except Exception:
             self.error = traceback.format_exc().replace(
                 "Replay has none", f"{type(last_step(model)[0]).__name__} has none"

@@ -17,6 +17,10 @@ class Replay:
         if "classes" in responses:
             self.classes_ = responses["classes"]
 
+    def arrays(self) -> Responses:
+        """The responses that can be stored and pooled. A model with several outputs gives lists for some."""
+        return {name: values for name, values in self.responses.items() if isinstance(values, np.ndarray)}
+
     def __sklearn_tags__(self) -> Tags:
         return Tags("classifier" if "classes" in self.responses else "regressor", TargetTags(required=True))
 
