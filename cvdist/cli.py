@@ -1,7 +1,9 @@
 """The command: arguments in, one call, an exit status out. Each command imports what it needs when it runs."""
 
+import logging
 import os
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -27,6 +29,19 @@ Time = Annotated[str | None, Option(metavar="COLUMN", help="With a table: split 
 TlsFile = Annotated[Path | None, Option(metavar="FILE", help="For a scheduler that uses TLS.")]
 
 
+def _log_more(asked: bool) -> None:
+    if asked:
+        logger, handler = logging.getLogger("cvdist"), logging.StreamHandler()
+        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%H:%M:%S"))
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+
+
+Verbose = Annotated[
+    bool, Option("--verbose", "-v", callback=_log_more, help="Say why work is not shared, and when workers are lost.")
+]
+
+
 def _print_version(asked: bool) -> None:
     if asked:
         print(f"cvdist {cvdist.__version__}")
@@ -36,6 +51,7 @@ def _print_version(asked: bool) -> None:
 @app.callback()
 def _(
     version: Annotated[bool, Option("--version", callback=_print_version, help="Print the version.")] = False,
+    verbose: Verbose = False,
 ) -> None:
     """Choose a machine-learning model honestly, on one machine or a cluster."""
 
@@ -49,6 +65,7 @@ def run(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")] = None,
     dashboard: Annotated[bool, Option("--dashboard", help="Serve Dask's dashboard on loopback.")] = False,
     retry_failed: Annotated[bool, Option("--retry-failed", help="Run again the pairs saved as failed.")] = False,
+    verbose: Verbose = False,
     data: Data = None,
     group: Group = None,
     time: Time = None,
@@ -72,7 +89,7 @@ def run(
         with cvdist.options(progress=True, retry_failed=retry_failed):
             result = run_job(job, out, cluster, dashboard, talk=True)
     except (KeyboardInterrupt, Terminated):
-        again = shlex.join(["cvdist", *sys.argv[1:]])
+        again = (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["cvdist", *sys.argv[1:]])
         _exit(RESUMABLE, f"Stopped. Finished work is saved. To resume, run the same command:\n  {again}")
     _print(f"{result}\nFiles: {out}{os.sep} (start with report.html)")
 
@@ -93,7 +110,7 @@ def init(
 
 
 @app.command()
-def check(job: JobFile) -> None:
+def check(job: JobFile, verbose: Verbose = False) -> None:
     """Validate a job, try one fit of each model, and estimate the time."""
     from cvdist.job.check import check
     from cvdist.job.spec import read_job
@@ -151,7 +168,9 @@ def _exit(status: int, message: str = "") -> NoReturn:
 
 
 def main() -> NoReturn:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a C locale has no "±"
+    # A job file is UTF-8 whatever the system's own encoding, and a terminal in a C locale has no "±".
+    encoding = None if sys.stdout.isatty() else "utf-8"
+    sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except InputError as error:

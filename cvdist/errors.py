@@ -1,4 +1,4 @@
-"""The errors that users are meant to read."""
+"""The errors, and the wording that they have in common."""
 
 import difflib
 from collections.abc import Iterable
@@ -12,6 +12,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """The run gave no result. The command exits with status 1."""
+
+
+class Decline(Exception):
+    """Sharing would not be exact here, or would not pay. The message says why, and the fit is done the plain way."""
 
 
 def nearest(name: str, known: Iterable[object]) -> str:

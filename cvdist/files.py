@@ -26,7 +26,7 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         with explaining_write_errors(path):
             yield draft
-            with draft.open("rb") as written:
+            with draft.open("r+b") as written:  # Windows flushes only what is open for writing
                 os.fsync(written.fileno())
             draft.replace(path)
     finally:

@@ -16,12 +16,15 @@ Want = Literal["scores", "responses", "model"]
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
+    """An estimator, and the parameter values to set on it."""
+
     estimator: Any
     params: dict[str, Any] | None = None
     name: str = ""
     callback_keywords: dict[str, Any] | None = None  # such a candidate is neither shared nor journalled
 
     def build(self) -> Any:
+        """A new estimator, made as scikit-learn makes it."""
         model = clone(self.estimator)
         return model.set_params(**clone(self.params, safe=False)) if self.params else model
 
@@ -64,8 +67,12 @@ class Fold:
         return np.flatnonzero(others)
 
     @property
+    def train_size(self) -> int:
+        return self._rows - len(self.test)
+
+    @property
     def test_to_train_ratio(self) -> float:
-        return len(self.test) / max(1, self._rows - len(self.test))
+        return len(self.test) / max(1, self.train_size)
 
     def fingerprint_parts(self) -> Any:
         return self._rows, self._train, self.test
@@ -78,24 +85,37 @@ def _are_positions(rows: Any, count: int) -> bool:
 
 
 class Pair(NamedTuple):
+    """One candidate on one fold, and what is wanted of it."""
+
     candidate: Candidate
     fold: Fold
     want: Want = "scores"
+    optional: bool = False  # a time budget may skip it, unless its candidate has begun
+
+
+class Call(NamedTuple):
+    """The scikit-learn function that a drop-in would call for each pair. Only `cvdist.compat` reads it."""
+
+    function: str
+    keywords: dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Study:
+class SearchData:
     """What all the pairs of a search have in common. It reaches each worker once."""
 
     X: Any
     y: Any
-    keywords: dict[str, Any]  # for `function`; only cvdist.bridge reads them
-    function: str = "_fit_and_score"
+    scorer: Any = None
+    fit_params: dict[str, Any] | None = None
+    score_params: dict[str, Any] | None = None
     weights: Any = None  # for each model's last step, whatever that step is called
-    volunteer_responses: bool = False  # send predictions along with scores that are computed anyway
+    train_scores: bool = False
+    keep_responses: bool = False  # send predictions along with scores that are computed anyway
+    call: Call | None = None
 
 
-class Notice(NamedTuple):
+class CapturedWarning(NamedTuple):
     """A warning raised by a fit."""
 
     category: type[Warning]
@@ -107,42 +127,49 @@ class Notice(NamedTuple):
 
 @dataclass(slots=True)
 class Outcome:
+    """What became of a pair. It keeps this form from the worker to the journal and the result."""
+
     status: Status
-    value: Any = None  # what scikit-learn's function returned, or the fitted model
+    scores: Any = None  # a number, or numbers by metric
+    train_scores: Any = None
+    fit_time: float = 0.0
+    score_time: float = 0.0
+    value: Any = None  # the fitted model or the predictions, where those were asked for
     error: str = ""
     responses: dict[str, Any] | None = None  # predictions for the scored rows, by method
-    notices: tuple[Notice, ...] = ()
+    warnings: tuple[CapturedWarning, ...] = ()
     worker: str = ""
     started: float = 0.0
     seconds: float = 0.0  # all the time that this pair took
     shared_seconds: float = 0.0  # the part of it spent on work that others reuse
     reused_seconds: float = 0.0  # what the work that it reused had taken
     reused: tuple[str, ...] = ()  # one label for each fit that it did not have to repeat
+    declined: str = ""  # why work was not shared
+    sharing_error: str = ""  # the traceback of shared work that failed where the plain fit succeeded
+    opened_files: dict[str, bool] | None = None  # the paths that the user's code opened, and whether to write
     resumed: bool = False
 
     def score(self, metric: str | None = None) -> float:
         """The named test score, or the first; NaN unless the pair succeeded."""
-        if self.status != "ok" or not isinstance(self.value, dict):
+        if self.status != "ok" or self.scores is None:
             return float("nan")
-        scores = self.value["test_scores"]
-        if isinstance(scores, dict):
-            scores = scores[metric] if metric in scores else next(iter(scores.values()), np.nan)
-        return float(scores)
+        if isinstance(self.scores, dict):
+            return float(self.scores.get(metric, next(iter(self.scores.values()), np.nan)))
+        return float(self.scores)
 
 
-class Stage(NamedTuple):
-    """One step of a candidate, as the planner sees it."""
+class StepKey(NamedTuple):
+    """Says which other candidates have the same work at one step of a candidate."""
 
     key: str  # equal for candidates that agree up to and including this step
     family: str = ""  # equal for candidates that one shortcut serves together here
     siblings: int = 0
 
 
-ONLY_ROWS = Stage("rows")  # a model that shares nothing but its fold's slice of the data
-Route = tuple[Stage, ...]  # empty for a candidate that shares nothing
+StepKeys = tuple[StepKey, ...]  # empty for a candidate that shares nothing
 
 
-class Item(NamedTuple):
+class PairRef(NamedTuple):
     """A pair as it travels: numbers for things that the worker already has."""
 
     position: int
@@ -151,15 +178,25 @@ class Item(NamedTuple):
     want: Want
 
 
+@dataclass(frozen=True)
+class RoundInputs:
+    """What one round adds to the things that workers have, by number."""
+
+    candidates: dict[int, Candidate] = field(default_factory=dict)
+    folds: dict[int, Fold] = field(default_factory=dict)
+    step_keys: dict[int, StepKeys] = field(default_factory=dict)
+
+
 @dataclass(eq=False)
 class Batch:
     """The pairs of one Dask task."""
 
-    items: list[Item]
+    items: list[PairRef]
     slot: int = 0
     isolated: bool = False  # run in a child process, which may be killed
     alone: bool = False  # share nothing, so that a fault can be pinned on the pair
     timeout: float | None = None
+    notes_files: bool = False
 
 
 class Fault(NamedTuple):

@@ -12,6 +12,8 @@ from cvdist.errors import InputError, nearest
 
 @dataclass(frozen=True)
 class Options:
+    """The settings that `options` describes."""
+
     share: bool = True
     checkpoint: str | os.PathLike[str] | None = None
     fit_timeout: float | None = None
@@ -60,15 +62,26 @@ _READERS = {"fit_timeout": seconds, "time_budget": seconds, "worker_timeout": se
 def options(**changes: Any) -> Iterator[Options]:
     """Set how searches inside the `with` block run. Options not named keep their value.
 
-    share: False turns off shared fits and batching, so each pair is one Dask task.
-    checkpoint: a folder; the same call again computes only what is missing.
-    fit_timeout: seconds, or text such as "10m", for one pair. Starts worker processes.
-    time_budget: start no new candidate after this long.
-    race: stop spending folds on candidates that have clearly lost.
-    progress: by default, shown on a terminal or in a notebook.
-    memory_limit: for each local worker, such as "4GB". Starts worker processes.
-    worker_timeout: how long to wait while there is no worker.
-    retry_failed: run again the pairs that the checkpoint holds as failed.
+    Parameters
+    ----------
+    share : bool, default True
+        False turns off shared fits and batching, so that each pair is one Dask task.
+    checkpoint : path
+        A folder in which scores are saved. The same call again computes only what is missing.
+    fit_timeout : float or str
+        The limit for one pair, in seconds or as text such as "10m". It starts worker processes.
+    time_budget : float or str
+        How long the search may take. Candidates that do not fit into it are skipped.
+    race : bool, default False
+        Stop spending folds on candidates that are clearly behind.
+    progress : bool
+        By default, progress is shown on a terminal or in a notebook. True also writes it to a log.
+    memory_limit : int or str
+        For each local worker, such as "4GB". It starts worker processes.
+    worker_timeout : float or str, default 600
+        How long to wait while there is no worker.
+    retry_failed : bool, default False
+        Run again the pairs that the checkpoint holds as failed.
     """
     known = [field.name for field in fields(Options)]
     for name, value in changes.items():

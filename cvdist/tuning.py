@@ -11,18 +11,20 @@ from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from cvdist import settings
-from cvdist.bridge.fitting import count_rows, last_step
 from cvdist.cluster.choice import for_python
-from cvdist.engine.session import Session
+from cvdist.compat.fitting import count_rows, last_step
+from cvdist.engine.evaluator import Evaluator
 from cvdist.errors import InputError, nearest
-from cvdist.result import Result
+from cvdist.results.result import Result
 from cvdist.search.checkpoint import checkpointed, open_journal
-from cvdist.search.space import Family
-from cvdist.workflow import scorers, splits
-from cvdist.workflow.conduct import conduct
-from cvdist.workflow.experiment import Experiment
-from cvdist.workflow.groups import group_codes
-from cvdist.workflow.problem import Remarks, Rows, SplitRule, Strategy
+from cvdist.search.space import ModelSpace
+from cvdist.workflow.config import Messages, Method, RowMetadata, Rule, SplitRule, Strategy
+from cvdist.workflow.running.experiment import Experiment
+from cvdist.workflow.running.holdout import EarlierRun
+from cvdist.workflow.running.run import run_experiment
+from cvdist.workflow.scoring import scorers
+from cvdist.workflow.splitting import splits
+from cvdist.workflow.splitting.groups import group_codes
 
 
 def tune(
@@ -30,43 +32,89 @@ def tune(
     grid: Any,
     X: Any,
     y: Any = None,
-    test: Any = 0.2,
-    cv: Any = 5,
+    test: Any = SplitRule.test,
+    cv: Any = SplitRule.folds,
     groups: Any = None,
     scoring: Any = None,
-    random_state: int | None = 0,
+    random_state: int | None = SplitRule.seed,
     *,
     time: Any = None,
     gap: float | str | None = None,
-    repeats: int = 1,
-    shuffle: bool = True,
-    stratify: bool = True,
+    repeats: int = SplitRule.repeats,
+    shuffle: bool = SplitRule.shuffle,
+    stratify: bool = SplitRule.stratify,
     nested: int | None = None,
     sample_weight: Any = None,
     positive: Any = None,
-    rule: str = "best",
+    rule: Rule = Strategy.rule,
     simpler: str | list[str] | dict[str, Any] | None = None,
-    threshold: str | None = None,
-    method: str = "grid",
-    candidates: int = 60,
-    batch: int = 5,
+    threshold: Any = None,
+    method: Method = Strategy.method,
+    candidates: int = Strategy.candidates,
+    batch: int = Strategy.batch,
     race: bool | None = None,
     n_jobs: int | None = -1,
 ) -> Result:
     """Hold out test rows, cross-validate on the others, choose, refit, and score the test rows once.
 
-    estimator, grid: an estimator and its grid, or two dictionaries of them by name, to compare families.
-    test: a share of the rows; a duration, with `time`; a pair (X_test, y_test); or 0 for cross-validation alone.
-    cv: a number of folds, "loo", or a scikit-learn splitter.
-    groups, time, sample_weight: one value for each row. `groups` may have several columns.
-    scoring: a scorer or its name, or a list or dictionary of them. The first decides.
-    random_state: seeds the splits, the sampling, and every random_state left unset.
+    Parameters
+    ----------
+    estimator : estimator, or dict of estimators by name
+        Several compete on the same folds.
+    grid : dict, list of dicts, or dict of those by the estimators' names
+        A parameter's values are a list, a SciPy distribution, or a range such as `{"log": [0.01, 10], "count": 5}`.
+    X, y : array-like
+        The features and the target of all rows.
+    test : float, str, (X_test, y_test), positions or mask
+        The test rows: a share of the rows, a duration such as "6mo" (with `time`), or the rows themselves.
+        With 0, there is only cross-validation.
+    cv : int, "loo" or splitter
+        The number of folds, leave-one-out, or a scikit-learn splitter.
+    groups : array-like, of one or several columns
+        Rows of one group stay on one side of every split.
+    scoring : str, callable, or list or dict of them
+        The first metric decides. By default it is the estimator's own.
+    random_state : int or None
+        Seeds the splits, the sampling, and every `random_state` left unset.
+    time : array-like of numbers or dates
+        Every split then trains on earlier rows and scores later ones.
+    gap : float or str
+        With `time`, the distance kept between training rows and scored rows, such as "14d".
+    repeats : int
+        How many times the folds are drawn.
+    shuffle, stratify : bool
+        Whether rows are shuffled before a split, and whether each side gets the same shares of the classes.
+    nested : int
+        The number of outer folds, for an estimate of the whole procedure.
+    sample_weight : array-like
+        Applies to every fit and every score.
+    positive : label
+        Which of two classes is the positive one. By default it is the rarer.
+    rule : "best" or "one_se"
+        Choose the best mean, or the simplest candidate within one standard error of it.
+    simpler : str, list of str, or dict of those by the estimators' names
+        For "one_se", the parameters whose smaller values are simpler. A leading "-" means that larger ones are.
+    threshold : str or callable
+        For two classes, the metric for which the decision threshold is tuned.
+    method : "grid", "random", "halving", "bayes" or "hyperband"
+        How candidates are proposed and dropped.
+    candidates : int
+        How many candidates the sampling methods draw for each estimator.
+    batch : int
+        How many candidates Bayesian search proposes at a time.
+    race : bool
+        Stop spending folds on candidates that are clearly behind. By default it follows `options`.
+    n_jobs : int
+        The number of local workers; -1 uses every core. An active Dask client is used instead.
 
-    The other arguments mean what the job file's keys of the same name do.
+    Returns
+    -------
+    Result
+        The winner, its scores and the tables of all candidates.
     """
-    options, remarks = settings.current.get(), Remarks()
+    options, messages = settings.current.get(), Messages()
     random_state = _seed(random_state)
-    families = _families(estimator, grid, simpler, random_state)
+    spaces = _spaces(estimator, grid, simpler, random_state)
     if isinstance(test, tuple):
         if any(each is not None for each in (groups, time, sample_weight)):
             raise InputError("With groups, time or weights, put all rows in X and give their positions as test.")
@@ -77,32 +125,31 @@ def tune(
         X, y, groups, time, sample_weight = indexable(X, y, groups, time, sample_weight)
     except ValueError as error:
         raise InputError(f"X, y, groups, time and sample_weight must have one entry for each row. {error}") from error
-    rows = Rows(
+    rows = RowMetadata(
         count_rows(X),
         _targets(y),
-        _is_classifier(families[0]),
-        None if groups is None else group_codes(groups, remarks),
+        _is_classifier(spaces[0]),
+        None if groups is None else group_codes(groups, messages),
         None if time is None else _times(time),
         None if sample_weight is None else np.asarray(sample_weight, dtype=float),
     )
     test = _test_rows(test, rows.count)
-    folds = int(cv) if isinstance(cv, np.integer) else 5 if cv is None else cv
+    folds = int(cv) if isinstance(cv, np.integer) else SplitRule.folds if cv is None else cv
     split = SplitRule(test, folds, repeats, shuffle, stratify, gap, nested, random_state)
     strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
-    metrics = scorers.own_metric(families[0].sample(1)[0].preview()) if scoring is None else scoring
+    metrics = scorers.own_metric(spaces[0].sample(1)[0].preview()) if scoring is None else scoring
     with config_context(enable_metadata_routing=False), checkpointed():  # weights go to every fit and score
         experiment = Experiment(
-            X, rows, *splits.hold_out(rows, split), split, families, strategy, remarks, metrics, positive
+            X, rows, *splits.hold_out(rows, split), split, spaces, strategy, messages, metrics, positive
         )
         with (
-            for_python(n_jobs, options, needs_dask=method == "hyperband") as find_cluster,
-            Session(experiment.study, options, find_cluster, open_journal()) as session,
+            for_python(n_jobs, options) as find_cluster,
+            Evaluator(experiment.data, options, find_cluster, open_journal()) as evaluator,
         ):
-            record = conduct(experiment, session)
-    session.warnings.emit()
-    lines = [f"{family.name}: {family.estimator!r}\ngrid: {family.grids!r:.5000}" for family in families]
-    record.summary["job"] = "\n\n".join(["cvdist.tune, with:", *lines])
-    return Result(**vars(record))
+            run = run_experiment(experiment, evaluator, EarlierRun())
+    evaluator.warnings.emit()
+    lines = [f"{space.name}: {space.estimator!r}\ngrid: {space.grids!r:.5000}" for space in spaces]
+    return Result.of(run, {"job": "\n\n".join(["cvdist.tune, with:", *lines])})
 
 
 def _seed(random_state: Any) -> int:
@@ -114,25 +161,25 @@ def _seed(random_state: Any) -> int:
         return int(np.random.randint(2**31))
 
 
-def _families(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list[Family]:
+def _spaces(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list[ModelSpace]:
     if not isinstance(estimator, Mapping):
         name = type(last_step(estimator)[0]).__name__
         estimator, grid = {name: estimator}, {name: grid}
     grid = grid or {}
     for name in grid.keys() - estimator.keys():
         raise InputError(f"The grid is for a model named {name!r}, and there is none. {nearest(name, estimator)}")
-    families = []
+    spaces = []
     for name, model in estimator.items():
         if isinstance(model, type) or not hasattr(model, "get_params"):
             raise InputError(f"Pass an estimator such as Ridge(); got {model!r}.")
         grids, order = grid.get(name) or {}, simpler.get(name) if isinstance(simpler, dict) else simpler
         order = [order] if isinstance(order, str) else list(order or ())
-        families.append(
-            Family(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
+        spaces.append(
+            ModelSpace(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
         )
-    if len({_is_classifier(family) for family in families}) != 1:
+    if len({_is_classifier(space) for space in spaces}) != 1:
         raise InputError("Pass at least one model, and either classifiers or regressors, not both.")
-    return families
+    return spaces
 
 
 def _stack(first: Any, second: Any) -> Any:
@@ -166,11 +213,11 @@ def _test_rows(test: Any, count: int) -> Any:
     return rows
 
 
-def _is_classifier(family: Family) -> bool:
+def _is_classifier(space: ModelSpace) -> bool:
     """Also where the pipeline's last step is a placeholder that the grid fills."""
-    step = last_step(family.estimator)[1].removesuffix("__")
-    choices = family.grids[0].get(step) if step else None
-    return is_classifier(choices[0] if isinstance(choices, list) else family.estimator)
+    step = last_step(space.estimator)[1].removesuffix("__")
+    choices = space.grids[0].get(step) if step else None
+    return is_classifier(choices[0] if isinstance(choices, list) else space.estimator)
 
 
 def _targets(y: Any) -> np.ndarray | None:

@@ -1,8 +1,12 @@
 """The user's own modules: telling them from installed ones, and carrying them to workers."""
 
+import importlib
+import math
+import os
 import sys
 import sysconfig
 import threading
+import time
 from functools import cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
@@ -14,11 +18,14 @@ from typing import Any
 from cvdist.errors import InputError
 
 MAX_SOURCE_BYTES = 50_000_000
+CLOCK_SLACK_SECONDS = 2  # some file systems keep coarse times
+_LIBRARIES = {"cvdist", "sklearn", "numpy", "scipy", "pandas", "pyarrow", "xgboost", "lightgbm"}  # wherever they lie
 
 Sources = dict[str, tuple[str, bytes]]  # module name -> (path on the driver, text)
 
 
 _installing = threading.RLock()
+_last_look = 0.0
 
 
 class NamesInUse(Exception):
@@ -27,8 +34,42 @@ class NamesInUse(Exception):
 
 @cache
 def is_user_file(path: str) -> bool:
-    homes = (sysconfig.get_path("stdlib"), str(Path(__file__).parent) + "/")
-    return not path.startswith(homes) and "site-packages" not in path and "dist-packages" not in path
+    homes = (sysconfig.get_path("stdlib"), Path(__file__).parent)
+    installed = "site-packages" in path or "dist-packages" in path
+    return not (installed or any(Path(path).is_relative_to(home) for home in homes))
+
+
+def is_user_module(name: str) -> bool:
+    """Whether a module is a script, a notebook or other code that is not an installed library's."""
+    package = (name or "").partition(".")[0]
+    if package in _LIBRARIES or package in sys.stdlib_module_names:
+        return False
+    module = sys.modules.get(name)
+    path = file_of(module) or next(iter(getattr(module, "__dict__", {}).get("__path__", ())), None)
+    return name == "__main__" or (
+        is_user_file(path) if path else not file_of(sys.modules.get(package)) or is_user_module(package)
+    )
+
+
+def forget_edited_modules() -> None:
+    """Make a worker that outlives its searches import the user's modules again, if one has changed since the last."""
+    global _last_look
+    since, _last_look = _last_look - CLOCK_SLACK_SECONDS, time.time()
+    paths = {name: path for name, module in list(sys.modules.items()) if (path := file_of(module))}
+    paths = {name: path for name, path in paths.items() if name != "__main__" and is_user_module(name)}
+    if any(_changed_at(path) > since for path in paths.values()):
+        for name in paths:
+            if not isinstance(sys.modules[name].__loader__, SourceImporter):
+                del sys.modules[name]
+    importlib.invalidate_caches()
+
+
+def _changed_at(path: str) -> float:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return math.inf
+    return max(status.st_mtime, status.st_ctime)
 
 
 def file_of(module: object) -> str | None:

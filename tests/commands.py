@@ -18,7 +18,7 @@ COMMAND = [sys.executable, "-m", "cvdist"]
 def command(*words, status=0, **keywords):
     done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=240, **keywords)
     assert done.returncode == status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr
+    assert "Traceback" not in done.stderr and "Shared work failed" not in done.stderr
     return done
 
 

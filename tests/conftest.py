@@ -1,3 +1,4 @@
+import logging
 import warnings
 
 import numpy as np
@@ -10,6 +11,17 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def shared_work_never_fails():
+    """A shortcut that raises falls back to the plain fit, which would hide it from every test of the scores."""
+    logger, handler, failures = logging.getLogger("cvdist"), logging.Handler(logging.WARNING), []
+    handler.emit = lambda record: failures.append(record.getMessage())
+    logger.addHandler(handler)
+    yield failures
+    logger.removeHandler(handler)
+    assert not failures
 
 
 @pytest.fixture

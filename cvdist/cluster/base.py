@@ -5,11 +5,15 @@ import logging
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
+
+from cvdist.compat import dask as dask_compat
 
 
 class Cluster:
+    """Owns a Dask client, and says what the engine may assume of its workers."""
+
     scratch: Path | None = None  # a private folder that workers can read, where they share this machine
 
     def __init__(self, client: Any) -> None:
@@ -39,17 +43,27 @@ class Cluster:
         self.client.close()
 
 
+class JoblibBackend(NamedTuple):
+    """The caller has chosen a joblib backend, which takes the place of a cluster."""
+
+    workers: int
+
+
+Finder = Callable[[], Cluster | JoblibBackend | None]  # None: this process
+
+
 def active_cluster() -> Cluster | None:
     """The cluster of the caller's own `distributed.Client`, if there is one."""
-    if "distributed" not in sys.modules:
-        return None
+    if "distributed" not in sys.modules or dask_compat.may_be_in_task():
+        return None  # tasks that wait for tasks of their own can fill the cluster for ever
     from distributed import default_client
 
     try:
         client = default_client()
     except ValueError:
         return None
-    return Cluster(client) if client.status == "running" and not client.asynchronous else None
+    usable = client.status == "running" and not client.asynchronous and dask_compat.is_answering(client)
+    return Cluster(client) if usable else None
 
 
 def mute_loop_of(loop: Any, loggers: tuple[str, ...]) -> Callable[[], None]:

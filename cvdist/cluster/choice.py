@@ -1,35 +1,38 @@
 """Which cluster a search runs on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cvdist import settings
-from cvdist.cluster.base import Cluster, active_cluster
+from cvdist.cluster.base import Cluster, Finder, JoblibBackend, active_cluster
+from cvdist.signals import handling_signals
 
 if TYPE_CHECKING:
     from cvdist.cluster.spec import ClusterSpec
 
-Finder = Callable[[], Cluster | None]  # None: this process
-
 
 @contextmanager
-def for_python(n_jobs: int | None, options: settings.Options, needs_dask: bool = False) -> Iterator[Finder]:
-    """The caller's client if one is active, else this process or a local cluster, as `n_jobs` says."""
+def for_python(n_jobs: int | None, options: settings.Options) -> Iterator[Finder]:
+    """The joblib backend or Dask client that the caller has made active; else this process or local workers."""
     import joblib
 
     with ExitStack() as stack:
 
         @cache
-        def find() -> Cluster | None:
+        def find() -> Cluster | JoblibBackend | None:
             if settings.on_worker.get():
                 return None  # a search inside a fit keeps to that fit's core
+            backend = type(joblib.parallel.get_active_backend()[0]).__name__
+            workers = joblib.effective_n_jobs(n_jobs)
+            needs_processes = options.fit_timeout or options.memory_limit
+            if backend not in ("LokyBackend", "DaskDistributedBackend") and not needs_processes:
+                return JoblibBackend(workers) if workers > 1 else None
             if cluster := active_cluster():
                 return cluster
-            workers = joblib.effective_n_jobs(n_jobs)
-            if workers == 1 and not (options.fit_timeout or options.memory_limit or needs_dask):
+            if workers == 1 and not needs_processes:
                 return None
             from cvdist.cluster.local import reused_local_cluster
 
@@ -41,18 +44,20 @@ def for_python(n_jobs: int | None, options: settings.Options, needs_dask: bool =
 @contextmanager
 def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_active: bool) -> Iterator[Finder]:
     """The cluster that a job file asks for. It starts when first needed, and ends with the job."""
-    from cvdist.cluster.local import LocalCluster, LocalNode
+    from cvdist.cluster.local import LocalLauncher, ThisMachineCluster
 
     if use_active and (theirs := active_cluster()):
         yield lambda: theirs
         return
     # What fits print goes to standard error, because standard output is for results.
-    node = LocalNode(spec.workers or usable_cores(), spec.memory, stdout=2) if spec.kind == "local" else None
+    launcher = LocalLauncher(spec.workers or usable_cores(), spec.memory, stdout=2) if spec.kind == "local" else None
     started: list[Cluster] = []
 
     def find() -> Cluster:
         if not started:
-            started.append(LocalCluster(node, dashboard) if node else _start_remote(spec, base, folder, dashboard))
+            started.append(
+                ThisMachineCluster(launcher, dashboard) if launcher else _start_remote(spec, base, folder, dashboard)
+            )
         return started[0]
 
     resumable = False
@@ -67,10 +72,11 @@ def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_
         resumable = True
         raise
     finally:
-        for cluster in started:
-            cluster.close(resumable)
-        if node:
-            node.close()
+        with handling_signals(defer=True):
+            for cluster in started:
+                cluster.close(resumable)
+            if launcher:
+                launcher.close()
 
 
 def usable_cores() -> int:
@@ -85,13 +91,13 @@ def _start_remote(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool
 
         return connect(spec, base)
     if spec.kind == "ssh":
-        from cvdist.cluster.ssh import SSHCluster
+        from cvdist.cluster.ssh import HostListCluster
 
-        return SSHCluster(spec, base, dashboard)
+        return HostListCluster(spec, base, dashboard)
     if spec.kind == "kubernetes":
-        from cvdist.cluster.kubernetes import PodCluster
+        from cvdist.cluster.kubernetes import KubernetesCluster
 
-        return PodCluster(dashboard)
+        return KubernetesCluster(dashboard)
     from cvdist.cluster.queues import QueueCluster
 
     return QueueCluster(spec, folder, dashboard)

@@ -6,16 +6,15 @@ import json
 import os
 import re
 import shutil
-import signal
 import subprocess
 from contextlib import suppress
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 import yaml
 
 from cvdist.cluster import credentials
-from cvdist.cluster.own import OwnCluster, node_arguments
+from cvdist.cluster.managed import ManagedCluster, launcher_arguments
 from cvdist.cluster.spec import ClusterSpec
 from cvdist.errors import InputError, RunError
 from cvdist.signals import RESUMABLE
@@ -80,7 +79,15 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
         DATA_MOUNT: {"persistentVolumeClaim": {"claimName": spec.volume or "cvdist"}},
     }
     run = [python, "-m", "cvdist", "run", f"{JOB_MOUNT}/{job_file}", "--out", str(folder), "--data-dir", DATA_MOUNT]
-    node = [python, "-m", "cvdist.cluster.node", "--address", f"tls://{name}:{PORT}", "--credentials", key_file]
+    node = [
+        python,
+        "-m",
+        "cvdist.cluster.worker_launcher",
+        "--address",
+        f"tls://{name}:{PORT}",
+        "--credentials",
+        key_file,
+    ]
     rules = [
         {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
         {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [RESUMABLE]}},
@@ -105,7 +112,7 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
         # With no `completions`, the Job is over once its pods are told that the run has ended.
         job(
             "worker",
-            [*node, "--patient", *node_arguments("pod", 1, memory * 9 // 10)],
+            [*node, "--patient", *launcher_arguments("pod", 1, memory * 9 // 10)],
             memory,
             {},
             parallelism=workers,
@@ -150,7 +157,9 @@ def check_in_pod() -> None:
         )
 
 
-class PodCluster(OwnCluster):
+class KubernetesCluster(ManagedCluster):
+    """The scheduler in the driver's pod. Kubernetes itself keeps the worker pods running."""
+
     def __init__(self, dashboard: bool) -> None:
         secret = credentials.load(os.environ["CVDIST_CREDENTIALS"])
         super().__init__(os.environ["CVDIST_POD_IP"], dashboard, int(os.environ.get("CVDIST_PORT", PORT)), secret)
@@ -162,9 +171,13 @@ class PodCluster(OwnCluster):
         if not resumable:
             with suppress(Exception):
                 self.client.wait_for_workers(1, timeout=15)  # one that succeeds ends the whole Job
-                self.client.sync(self.client.run, _end_node, on_error="ignore", callback_timeout=10)
+                self.client.sync(self.client.run, _end_launcher, on_error="ignore", callback_timeout=10)
         super().close()
 
 
-def _end_node() -> None:
-    os.kill(os.getppid(), signal.SIGUSR1)
+def _end_launcher(dask_worker: Any) -> None:
+    from cvdist.cluster.worker_launcher import RUN_IS_OVER
+
+    next(each for each in Path(dask_worker.local_directory).parents if each.name.startswith("cvdist-")).joinpath(
+        RUN_IS_OVER
+    ).touch()

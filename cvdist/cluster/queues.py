@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from cvdist.cluster import credentials
-from cvdist.cluster.fleet import Fleet
-from cvdist.cluster.own import node_arguments, reachable_host
+from cvdist.cluster.managed import launcher_arguments, reachable_host
+from cvdist.cluster.remote import RemoteCluster
 from cvdist.cluster.spec import ClusterSpec
+from cvdist.compat.dask import set_job_command
 from cvdist.errors import InputError, import_extra
 
 DEFAULT_WORKERS = 4
@@ -47,7 +48,7 @@ def queue_job(
     if spec.kind == "sge":
         options["resource_spec"] = f"m_mem_free={math.ceil(memory / cores / 2**20)}M"
     job = job_class(name=role, cores=cores, processes=cores, memory=memory, shebang="#!/usr/bin/env bash", **options)
-    job._command_template = body  # its own joins arguments without quoting them
+    set_job_command(job, body)
     return job
 
 
@@ -61,9 +62,13 @@ def _directive_word(text: str) -> str:
 
 def worker_job(spec: ClusterSpec, name: str, address: str, folder: Path) -> Any:
     memory = spec.memory or DEFAULT_MEMORY
-    command = [spec.python or sys.executable, "-P", "-m", "cvdist.cluster.node", "--address", address]
+    command = [spec.python or sys.executable, "-P", "-m", "cvdist.cluster.worker_launcher", "--address", address]
     # Below the system's own limit, which would end the whole job instead of one fit.
-    command += ["--credentials", str(_credentials_in(folder)), *node_arguments(name, spec.processes, memory * 9 // 10)]
+    command += [
+        "--credentials",
+        str(_credentials_in(folder)),
+        *launcher_arguments(name, spec.processes, memory * 9 // 10),
+    ]
     resources = spec.processes, memory * spec.processes, spec.walltime
     never_requeue = ["--no-requeue"] if spec.kind == "slurm" else []
     return queue_job(
@@ -92,7 +97,9 @@ class _WorkerJob:
         return f"job {self._job.job_id} ended before it connected; see {self._log}"
 
 
-class QueueCluster(Fleet):
+class QueueCluster(RemoteCluster):
+    """Keeps worker jobs in a batch system's queue."""
+
     def __init__(self, spec: ClusterSpec, folder: Path, dashboard: bool) -> None:
         import_extra("dask_jobqueue", "jobqueue")
         self._spec, self._folder = spec, folder.resolve()

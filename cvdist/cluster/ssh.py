@@ -5,6 +5,7 @@ keys only on the remote command line, where other users can read them, so ours s
 """
 
 import asyncio
+import json
 import shlex
 import sys
 from contextlib import suppress
@@ -14,8 +15,8 @@ from typing import Any
 
 from distributed.deploy.ssh import Process
 
-from cvdist.cluster.fleet import Fleet
-from cvdist.cluster.own import node_arguments, reachable_host
+from cvdist.cluster.managed import launcher_arguments, reachable_host
+from cvdist.cluster.remote import RemoteCluster
 from cvdist.cluster.spec import ClusterSpec
 from cvdist.errors import import_extra
 
@@ -46,10 +47,12 @@ class _Host(Process):
 
     async def close(self) -> None:
         if self.connection:
-            self.connection.close()  # the node ends when its standard input does
+            self.connection.close()  # the launcher ends with its login
 
 
-class SSHCluster(Fleet):
+class HostListCluster(RemoteCluster):
+    """Keeps one worker launcher running on each host, over SSH."""
+
     def __init__(self, spec: ClusterSpec, base: Path, dashboard: bool) -> None:
         import_extra("asyncssh", "ssh")
         super().__init__(reachable_host(spec.host, spec.interface), dashboard)
@@ -65,9 +68,9 @@ class SSHCluster(Fleet):
         workers, launchers = spec.workers or len(spec.hosts), {}
         for number, host in enumerate(spec.hosts[:workers]):
             name, share = f"host-{number}", len(range(number, workers, len(spec.hosts)))
-            command = [spec.python or sys.executable, "-P", "-m", "cvdist.cluster.node"]
-            command += node_arguments(name, share, spec.memory)
-            launchers[name] = partial(_Host, host, options, command, self.invitation())
+            command = [spec.python or sys.executable, "-P", "-m", "cvdist.cluster.worker_launcher"]
+            command += launcher_arguments(name, share, spec.memory)
+            launchers[name] = partial(_Host, host, options, command, json.dumps(self.invitation()) + "\n")
         self.launch(launchers)  # type: ignore[arg-type]
 
     def awaiting(self) -> str:

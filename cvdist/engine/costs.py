@@ -1,31 +1,44 @@
 """What pairs are expected to cost, learnt from those that have finished."""
 
-from cvdist.pairs import Item, Outcome
+from collections import defaultdict
+
+from cvdist.pairs import Outcome, PairRef
 
 
 class Costs:
+    """Owns the estimates of a pair's seconds: its candidate's own, times a factor for its fold's size."""
+
     def __init__(self) -> None:
         self._seconds: dict[int, float] = {}
         self._reused: dict[int, float] = {}
+        self._took: dict[int, float] = defaultdict(float)  # by fold, for the candidates that another fold has measured
+        self._expected: dict[int, float] = defaultdict(float)
         self.typical: float | None = None  # a pair's own work, lately
         self._typical_shared = 0.0
 
-    def learn(self, item: Item, outcome: Outcome) -> None:
-        # The least seen: a pair that began a stolen lane also paid for work that it usually finds done.
-        if outcome.seconds < self._seconds.get(item.candidate, float("inf")):
-            self._seconds[item.candidate] = outcome.seconds
-            self._reused[item.candidate] = outcome.reused_seconds
+    def learn(self, item: PairRef, outcome: Outcome) -> None:
         own = outcome.seconds - outcome.shared_seconds
+        if self.knows(item) and not outcome.shared_seconds:
+            self._took[item.fold] += own
+            self._expected[item.fold] += self._seconds[item.candidate]
+        # The least seen: a pair that began a stolen group also paid for work that it usually finds done.
+        if (seconds := outcome.seconds / self._factor(item)) < self._seconds.get(item.candidate, float("inf")):
+            self._seconds[item.candidate], self._reused[item.candidate] = seconds, outcome.reused_seconds
+        own /= self._factor(item)
         self.typical = own if self.typical is None else 0.7 * self.typical + 0.3 * own
         self._typical_shared = outcome.shared_seconds + outcome.reused_seconds
 
-    def of(self, item: Item) -> float:
-        """Seconds for a pair that follows its neighbour in the lane."""
-        return self._seconds.get(item.candidate, self.typical or 0.0)
+    def _factor(self, item: PairRef) -> float:
+        took, expected = self._took[item.fold], self._expected[item.fold]
+        return took / expected if took > 0 and expected > 0 else 1.0
 
-    def to_set_up(self, item: Item) -> float:
+    def of(self, item: PairRef) -> float:
+        """Seconds for a pair that follows its neighbour in the group."""
+        return self._seconds.get(item.candidate, self.typical or 0.0) * self._factor(item)
+
+    def to_set_up(self, item: PairRef) -> float:
         """The further seconds that a pair takes on a worker that has none of its shared work."""
         return self._reused.get(item.candidate, self._typical_shared)
 
-    def knows(self, item: Item) -> bool:
+    def knows(self, item: PairRef) -> bool:
         return item.candidate in self._seconds

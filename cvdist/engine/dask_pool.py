@@ -5,6 +5,8 @@ a loss means. All waiting happens on the client's event loop: a worker that hang
 """
 
 import asyncio
+import logging
+import os
 import pickle
 import queue
 import sys
@@ -15,7 +17,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +26,19 @@ from distributed import KilledWorker
 from sklearn import get_config
 
 from cvdist.cluster.base import Cluster
-from cvdist.engine import environment
+from cvdist.engine import package_check
 from cvdist.engine.pool import Event, Slot
 from cvdist.errors import InputError, RunError
-from cvdist.pairs import Batch, Reply, Study
+from cvdist.pairs import Batch, Reply, RoundInputs, SearchData
 from cvdist.usercode import Sources
-from cvdist.worker import notices, parcel
-from cvdist.worker.bench import Context
-from cvdist.worker.desk import Desk, Supplies
+from cvdist.worker import captured_warnings, payload
+from cvdist.worker.held_code import HeldCode
+from cvdist.worker.state import Context
+
+logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
-INLINE_BYTES = 200_000  # smaller parcels ride inside a task
+INLINE_BYTES = 200_000  # smaller payloads ride inside a task
 STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
 ALL_PAUSED_SECONDS = 30
 MAX_FAILED_DELIVERIES = 4
@@ -55,8 +59,8 @@ class _Link:
     """Our dealings with one worker."""
 
     threads: int
-    bench: Any = None
-    parcels_sent: int = 0
+    state: Any = None
+    payloads_sent: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     running: set[asyncio.Task[None]] = field(default_factory=set)
     usable_at: float = 0.0  # when it was last seen able to work
@@ -64,12 +68,15 @@ class _Link:
 
 
 class DaskPool:
-    def __init__(self, cluster: Cluster, study: Study, sources: Sources, worker_timeout: float) -> None:
+    """Owns one search's tasks on a Dask cluster, and the payloads that each worker needs for them."""
+
+    def __init__(self, cluster: Cluster, data: SearchData, sources: Sources, worker_timeout: float) -> None:
         self._cluster, self._client, self._worker_timeout = cluster, cluster.client, worker_timeout
         self._name, self._count, self._task = uuid.uuid4().hex[:12], 0, _by_value()
-        self._context = pickle.dumps(Context.for_workers(sources, same_machine=bool(cluster.scratch)))
-        self._parcels: list[parcel.Parcel] = []
-        self._needs = environment.Needs(sources)
+        here = (list(sys.path), os.getcwd(), dict(os.environ)) if cluster.scratch else ()
+        self._context = pickle.dumps(Context(get_config(), captured_warnings.pack_filters(), sources, *here))
+        self._payloads: list[payload.Payload] = []
+        self._packages = package_check.PackageCheck(sources)
         self._links: dict[str, _Link] = {}
         self._refused: set[str] = set()
         self._slots: list[Slot] = []
@@ -80,29 +87,29 @@ class DaskPool:
         self._watcher: Any = None
         self._in_flight = 0
         self._idle_since: float | None = None
-        self._add_parcel(Desk(study, get_config(), notices.pack_filters()))
+        self._add_payload(replace(data, scorer=HeldCode(data.scorer)))
 
-    def stock(self, supplies: Supplies) -> None:
-        self._add_parcel(supplies)
+    def add(self, inputs: RoundInputs) -> None:
+        self._add_payload(HeldCode(inputs))
         self._idle_since = None
         if self._watcher is None:
             if not self._cluster.scratch:
-                self._needs.learn(supplies.candidates.values())
+                self._packages.learn(inputs.candidates.values())
             self._client.sync(self._look_around, first=True)
             self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._client.loop.asyncio_loop)
 
-    def _add_parcel(self, contents: Desk | Supplies) -> None:
+    def _add_payload(self, contents: SearchData | HeldCode) -> None:
         try:
-            frames = parcel.pack(contents)
+            frames = payload.pack(contents)
         except Exception as error:
             raise InputError(
                 f"The estimator, scorer or data cannot be sent to workers: {error}. "
                 "Remove the part that cannot be pickled, or run in this process with n_jobs=1."
             ) from error
         if self._cluster.scratch and sum(map(len, frames)) > INLINE_BYTES:
-            self._parcels.append(parcel.store(frames, self._cluster.scratch / self._key("parcel")))
+            self._payloads.append(payload.store(frames, self._cluster.scratch / self._key("payload")))
         else:
-            self._parcels.append(frames)
+            self._payloads.append(frames)
 
     def _key(self, kind: str) -> str:
         self._count += 1
@@ -157,9 +164,10 @@ class DaskPool:
             self._watcher.cancel()
         with suppress(Exception):  # the scheduler may be gone
             self._client.sync(self._let_go, callback_timeout=2)
-        for each in self._parcels:
+        for each in self._payloads:
             if isinstance(each, tuple):
-                Path(each[0]).unlink(missing_ok=True)
+                with suppress(OSError):  # Windows keeps a file that a worker still maps, until the cluster closes
+                    Path(each[0]).unlink()
         if self._in_flight:
             self._cluster.abandon_running_fits()
 
@@ -188,10 +196,11 @@ class DaskPool:
         workers = (await self._client.scheduler.identity(n_workers=-1))["workers"]
         now = time.monotonic()
         for address in self._links.keys() - workers.keys():
+            logger.info("The worker %s has left.", address)
             self._drop(address)
         arrivals = [address for address in workers if address not in self._links and address not in self._refused]
         if first and arrivals and not self._cluster.scratch:
-            await self._needs.insist(self._client, arrivals)
+            await self._packages.insist(self._client, arrivals)
         for address in arrivals:
             self._links[address] = _Link(workers[address]["nthreads"], usable_at=now)
             if not first and not self._cluster.scratch:
@@ -209,7 +218,7 @@ class DaskPool:
 
     async def _vet(self, address: str) -> None:
         try:
-            await self._needs.insist(self._client, [address])
+            await self._packages.insist(self._client, [address])
         except InputError as problem:
             if self._slots:
                 warnings.warn(f"A late worker is left out. {problem}", stacklevel=1)
@@ -230,8 +239,8 @@ class DaskPool:
         link = self._links.pop(address)
         for task in link.running:
             task.cancel()
-        if link.bench is not None:
-            self._futures.pop(link.bench.key).release()
+        if link.state is not None:
+            self._futures.pop(link.state.key).release()
 
     def _submit(self, worker: str, name: str, *arguments: Any) -> Any:
         key = self._key("pairs" if name == "run_batch" else "data")
@@ -241,16 +250,19 @@ class DaskPool:
             self._futures.pop(self._collected.pop()).release()
         return future
 
-    async def _bench(self, worker: str, link: _Link) -> Any:
+    async def _state(self, worker: str, link: _Link) -> Any:
         async with link.lock:
-            if new := [await self._for_sending(each, worker) for each in self._parcels[link.parcels_sent :]]:
-                previous, link.bench = link.bench, self._submit(worker, "supply", link.bench or self._context, *new)
-                link.parcels_sent += len(new)
+            if new := [await self._for_sending(each, worker) for each in self._payloads[link.payloads_sent :]]:
+                previous, link.state = (
+                    link.state,
+                    self._submit(worker, "add_payloads", link.state or self._context, *new),
+                )
+                link.payloads_sent += len(new)
                 if previous is not None:
                     del self._futures[previous.key]
-            return link.bench
+            return link.state
 
-    async def _for_sending(self, contents: parcel.Parcel, worker: str) -> parcel.Parcel:
+    async def _for_sending(self, contents: payload.Payload, worker: str) -> payload.Payload:
         if isinstance(contents, tuple):
             return contents
         if sum(map(len, contents)) <= INLINE_BYTES:
@@ -267,7 +279,7 @@ class DaskPool:
         link.running.add(task)
         future, reply = None, None
         try:
-            future = self._submit(slot.worker, "run_batch", await self._bench(slot.worker, link), pickle.dumps(batch))
+            future = self._submit(slot.worker, "run_batch", await self._state(slot.worker, link), pickle.dumps(batch))
             *outcomes, reply = map(pickle.loads, await future)
             reply.outcomes += outcomes
         except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:

@@ -5,6 +5,7 @@ network file systems promise to get right, and a torn last line can harm nothing
 """
 
 import base64
+import copy
 import json
 import os
 import sys
@@ -19,7 +20,7 @@ from filelock import FileLock, Timeout
 
 from cvdist.errors import InputError
 from cvdist.files import explaining_write_errors
-from cvdist.pairs import Notice, Outcome
+from cvdist.pairs import CapturedWarning, Outcome
 
 FORMAT = 1
 SYNC_SECONDS = 2.0
@@ -41,6 +42,8 @@ def is_live(folder: Path) -> bool:
 
 
 class Journal:
+    """Owns a folder's lock, the outcomes and notes saved there, and this attempt's segment."""
+
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self._segments = self.folder / FOLDER
@@ -89,21 +92,16 @@ class Journal:
         status, value, worker, started, seconds, more = entry
         if status != "ok" and more.get("conditions") != conditions:
             return None
-        notices = tuple(Notice(_category(*notice[0]), *notice[1:]) for notice in more.get("notices", ()))
-        value = dict(value) if isinstance(value, dict) else value
-        return Outcome(
-            status,
-            value,
-            more.get("error", ""),
-            more.get("responses"),
-            notices,
-            worker,
-            started,
-            seconds,
-            shared_seconds=more.get("shared_seconds", 0.0),
-            reused=tuple(more.get("reused", ())),
-            resumed=True,
-        )
+        captured = tuple(CapturedWarning(_category(*warning[0]), *warning[1:]) for warning in more.get("notices", ()))
+        outcome = Outcome(status, error=more.get("error", ""), responses=more.get("responses"), warnings=captured)
+        outcome.worker, outcome.started, outcome.seconds, outcome.resumed = worker, started, seconds, True
+        outcome.shared_seconds, outcome.reused = more.get("shared_seconds", 0.0), tuple(more.get("reused", ()))
+        if isinstance(value, dict):
+            outcome.scores, outcome.train_scores = copy.copy(value["test_scores"]), value.get("train_scores")
+            outcome.fit_time, outcome.score_time = value.get("fit_time", 0.0), value.get("score_time", 0.0)
+        else:
+            outcome.value, outcome.fit_time = value, seconds
+        return outcome
 
     def record(self, outcomes: list[tuple[str, Outcome, bool]], conditions: str) -> None:
         """Save (key, outcome, with its responses?) entries as one line."""
@@ -112,16 +110,22 @@ class Journal:
             more: dict[str, Any] = {}
             if outcome.status != "ok":
                 more.update(error=outcome.error, conditions=conditions)
-            if outcome.notices:
-                more["notices"] = [((n.category.__module__, n.category.__name__), *n[1:]) for n in outcome.notices]
+            if outcome.warnings:
+                more["notices"] = [((n.category.__module__, n.category.__name__), *n[1:]) for n in outcome.warnings]
             if with_responses:
                 more["responses"] = outcome.responses
             if outcome.reused or outcome.shared_seconds:
                 more.update(reused=outcome.reused, shared_seconds=round(outcome.shared_seconds, 6))
             times = round(outcome.started, 4), round(outcome.seconds, 6)
-            entries[key] = (outcome.status, outcome.value, outcome.worker, *times, more)
+            value = outcome.value
+            if value is None and outcome.scores is not None:
+                value = {"test_scores": outcome.scores, "fit_time": outcome.fit_time, "score_time": outcome.score_time}
+                value |= {} if outcome.train_scores is None else {"train_scores": outcome.train_scores}
+            elif outcome.scores is not None:
+                continue  # a fitted estimator is computed again, never pickled
+            entries[key] = (outcome.status, value, outcome.worker, *times, more)
         if entries:
-            with suppress(TypeError):  # fitted estimators and the like are computed again, never pickled
+            with suppress(TypeError):  # so are predictions that are not arrays
                 self._append({"outcomes": entries})
 
     def note(self, key: str) -> Any:

@@ -1,16 +1,23 @@
 """Finding the work that candidates have in common. Pure: it needs no data and no cluster."""
 
+import logging
 from collections import Counter, defaultdict
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
-from cvdist.bridge.steps import leaves_input_alone, steps_of
+from cvdist.compat import estimators
+from cvdist.compat.steps import steps_of
+from cvdist.errors import Decline
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import ONLY_ROWS, Candidate, Item, Route, Stage
-from cvdist.shortcuts import shortcut_for_type
+from cvdist.pairs import Candidate, Fold, PairRef, StepKey, StepKeys
+from cvdist.shortcuts import shortcut_for
+from cvdist.shortcuts.known import is_known
+
+logger = logging.getLogger(__name__)
+
+ONLY_ROWS = StepKey("rows")  # a model that shares nothing but its fold's slice of the data
 
 
 class _Outline(NamedTuple):
@@ -20,25 +27,63 @@ class _Outline(NamedTuple):
 
 
 class Plan:
+    """Owns, for one round, the keys of each candidate's steps and the order that keeps equal keys together."""
+
     def __init__(self, candidates: dict[int, Candidate], fingerprint: Fingerprinter, share: bool, large: bool) -> None:
         """With `large` data, even the slicing of a fold is worth sharing."""
-        self.routes: dict[int, Route] = dict.fromkeys(candidates, ())
+        self.step_keys: dict[int, StepKeys] = dict.fromkeys(candidates, ())
         self._roots: dict[int, str] = {}
         self._ranks: dict[int, list[tuple[Any, ...]]] = {}
+        self._fingerprint, self._keys = fingerprint, dict[Any, tuple[str, Candidate]]()
+        self._refusals: Counter[str] = Counter()
         if share and len(candidates) > 1:
-            self._find_common_work({number: _outline(each, fingerprint) for number, each in candidates.items()})
+            self._find_common_work({number: self._outline(each) for number, each in candidates.items()})
             if large:
-                self._share_slices({number: each for number, each in candidates.items() if not self.routes[number]})
+                self._share_slices({n: each for n, each in candidates.items() if not self.step_keys[n]})
+        for reason, count in self._refusals.items():
+            logger.info("Not shared, for %d candidates: %s.", count, reason)
 
     def _share_slices(self, candidates: dict[int, Candidate]) -> None:
         for number, candidate in candidates.items():
-            with suppress(Exception):
-                model = candidate.preview()
-                plain = not (
-                    candidate.callback_keywords or isinstance(model, Pipeline) or get_tags(model).input_tags.pairwise
-                )
-                if plain and leaves_input_alone(model):
-                    self.routes[number], self._roots[number], self._ranks[number] = (ONLY_ROWS,), ONLY_ROWS.key, []
+            base = candidate.estimator
+            if is_known(base) and type(base) is not Pipeline and not candidate.callback_keywords:
+                self.step_keys[number], self._roots[number], self._ranks[number] = (ONLY_ROWS,), ONLY_ROWS.key, []
+
+    def _outline(self, candidate: Candidate) -> list[_Outline]:
+        base = candidate.estimator
+        if candidate.callback_keywords or not (type(base) is Pipeline or shortcut_for(base)):
+            self._refusals[f"there is no shortcut for {type(base).__name__}"] += 1
+            return []
+        outline, before = [], ""
+        try:
+            steps, _ = steps_of(candidate, {})
+            for step in steps:
+                inner, family, order = step.candidate, "", ()
+                if shortcut_for(inner.estimator):
+                    family, order = self._family(inner.preview(), before, step.path)
+                before = "" if step is steps[-1] else self._key(inner, before, step.path)
+                outline.append(_Outline(before, family, order))
+        except Exception as error:  # its own fit will say what is wrong, if anything is
+            self._refusals[str(error) if isinstance(error, Decline) else repr(error)] += 1
+            return []
+        return outline
+
+    def _key(self, step: Candidate, before: str, path: str) -> str:
+        """Steps recur in many candidates, and building one only to describe it is slow."""
+        recipe = before, path, id(step.estimator), self._fingerprint(step.params)
+        if recipe not in self._keys:  # holding the step keeps its id unique
+            self._keys[recipe] = self._fingerprint(before, path, step.preview()), step
+        return self._keys[recipe][0]
+
+    def _family(self, model: Any, before: str, path: str) -> tuple[str, Any]:
+        shortcut = shortcut_for(model)
+        with suppress(TypeError, ValueError):  # an invalid parameter
+            if shortcut and shortcut.accepts(model):
+                settings = estimators.settings_of(model) if type(model).__module__.startswith("sklearn.") else None
+                order = tuple(map(float, shortcut.order(model)))
+                return self._fingerprint(before, path, shortcut.family(model), settings), order
+        self._refusals[f"{type(model).__name__}'s shortcut does not suit these settings"] += 1
+        return "", ()
 
     def _find_common_work(self, outlines: dict[int, list[_Outline]]) -> None:
         users = Counter(step.key for steps in outlines.values() for step in steps[:-1])
@@ -52,45 +97,24 @@ class Plan:
         members[""].clear()
         for number, steps in outlines.items():
             sizes = [len(members[step.family]) for step in steps]
-            route = tuple(Stage(step.key, step.family if size > 1 else "", size) for step, size in zip(steps, sizes))
-            if route and (route[0].family or users[route[0].key] > 1):
-                self.routes[number] = route
-                self._roots[number] = route[0].family or route[0].key
+            keys = tuple(StepKey(step.key, step.family if size > 1 else "", size) for step, size in zip(steps, sizes))
+            if keys and (keys[0].family or users[keys[0].key] > 1):
+                self.step_keys[number] = keys
+                self._roots[number] = keys[0].family or keys[0].key
                 self._ranks[number] = [(first_seen[s.family], s.order, first_seen[s.key]) for s in steps]
 
-    def arrange(self, items: list[Item]) -> tuple[list[list[Item]], list[Item]]:
-        """Lanes of pairs that start with the same work on the same fold, and the pairs that share nothing.
+    def arrange(self, items: list[PairRef], folds: dict[int, Fold]) -> tuple[list[list[PairRef]], list[PairRef]]:
+        """Groups of pairs that start with the same work on the same fold, and the pairs that share nothing.
 
-        Within a lane, pairs that agree for more steps stand closer together.
+        Within a group, pairs that agree for more steps stand closer together.
         """
-        lanes: dict[tuple[str, int], list[Item]] = defaultdict(list)
+        groups: dict[tuple[str, int], list[PairRef]] = defaultdict(list)
         loose = []
         for item in items:
             if item.want != "model" and item.candidate in self._roots:
-                lanes[self._roots[item.candidate], item.fold].append(item)
+                groups[self._roots[item.candidate], item.fold].append(item)
             else:
                 loose.append(item)
-        by_fold = sorted(lanes.values(), key=lambda lane: lane[0].fold)  # the first fold measures every candidate
-        return [sorted(lane, key=lambda item: self._ranks[item.candidate]) for lane in by_fold], loose
-
-
-def _outline(candidate: Candidate, fingerprint: Fingerprinter) -> list[_Outline]:
-    base = candidate.estimator
-    if candidate.callback_keywords or not (type(base) is Pipeline or shortcut_for_type(base)):
-        return []
-    try:
-        steps = steps_of(candidate.preview(), {})
-    except Exception:
-        return []  # its own fit will say what is wrong, if anything is
-    outline, before = [], ""
-    for step in steps:
-        family, order = "", ()
-        if shortcut := shortcut_for_type(step.estimator):
-            with suppress(TypeError, ValueError, AttributeError):  # an invalid parameter
-                if shortcut.accepts(step.estimator):
-                    order = tuple(map(float, shortcut.order(step.estimator)))  # type: ignore[assignment]
-                    requests = getattr(step.estimator, "_metadata_request", None)
-                    family = fingerprint(before, step.path, shortcut.family(step.estimator), requests)
-        before = "" if step is steps[-1] else fingerprint(before, step.path, step.estimator)
-        outline.append(_Outline(before, family, order))
-    return outline
+        # The first fold measures every candidate. If it is the largest, a time budget errs on the safe side.
+        by_fold = sorted(groups.values(), key=lambda group: (-folds[group[0].fold].train_size, group[0].fold))
+        return [sorted(group, key=lambda item: self._ranks[item.candidate]) for group in by_fold], loose

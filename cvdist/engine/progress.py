@@ -16,6 +16,8 @@ LOG_SECONDS = (3, 30)  # until the first line, and between lines
 
 
 class Progress:
+    """Owns the counts of pairs and the candidates' scores so far, and the view that shows them."""
+
     def __init__(self, show: bool | None, metric: str | None = None) -> None:
         self.metric = metric
         self.say_score: Callable[[float], str] = lambda score: f"{score:.4g}"

@@ -4,12 +4,14 @@ import warnings
 from dataclasses import dataclass, field
 
 from cvdist.errors import listing
-from cvdist.pairs import Candidate, Notice, Outcome
+from cvdist.pairs import Candidate, CapturedWarning, Outcome
 
 
 @dataclass
 class Repeated:
-    notice: Notice
+    """One warning, with the candidates that raised it."""
+
+    warning: CapturedWarning
     count: int = 0
     candidates: dict[Candidate, None] = field(default_factory=dict)
 
@@ -19,19 +21,21 @@ class Repeated:
 
 
 class WarningDigest:
+    """Owns the warnings of a search until it ends."""
+
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str, int], Repeated] = {}
 
     def add(self, candidate: Candidate, outcome: Outcome) -> None:
-        for notice in outcome.notices:
-            key = notice.category.__name__, notice.module, notice.line
-            entry = self.entries.setdefault(key, Repeated(notice))
+        for warning in outcome.warnings:
+            key = warning.category.__name__, warning.module, warning.line
+            entry = self.entries.setdefault(key, Repeated(warning))
             entry.count += 1
             entry.candidates[candidate] = None
 
     def emit(self) -> None:
         for entry in self.entries.values():
-            category, message, filename, line, module = entry.notice
+            category, message, filename, line, module = entry.warning
             text = f"{message}\n(raised in {entry.who()})"
             try:
                 warning = category(text)

@@ -14,25 +14,25 @@ def check(job: Job) -> tuple[str, bool]:
     # On this machine whatever the job's cluster, and on a worker so that a crash is a finding too.
     here = ClusterSpec(workers=min(usable_cores(), max(1, len(job.spec.models) or 3)))
     with for_job(here, job.folder, Path(), dashboard=False, use_active=False) as find_cluster:
+        from cvdist.engine.evaluator import Evaluator
         from cvdist.engine.progress import say_seconds
-        from cvdist.engine.session import Session
         from cvdist.job.prepare import prepare
         from cvdist.pairs import Pair
-        from cvdist.workflow import splits
-        from cvdist.workflow.selection import cause_of
+        from cvdist.workflow.running.selection import cause_of
+        from cvdist.workflow.splitting import splits
 
         prepared = prepare(job)
         experiment = prepared.experiment
-        families, fold = experiment.families, experiment.folds[len(experiment.folds) // 2]
+        spaces, fold = experiment.spaces, experiment.folds[len(experiment.folds) // 2]
         options = replace(options_for(job, here), share=False, time_budget=None, progress=False)
-        with Session(experiment.study, options, find_cluster, sources=prepared.sources) as session:
-            trials = [Pair(family.sample(1)[0], fold) for family in families]
-            outcomes = session.evaluate(trials)
+        with Evaluator(experiment.data, options, find_cluster, sources=prepared.sources) as evaluator:
+            trials = [Pair(space.sample(1)[0], fold) for space in spaces]
+            outcomes = evaluator.evaluate(trials)
 
     sizes = [(len(each.train), len(each.test)) for each in experiment.folds[:10]]
-    lines = [*experiment.remarks.notes, *(f"Caution: {each}" for each in experiment.remarks.caveats), ""]
+    lines = [*experiment.messages.notes, *(f"Caution: {each}" for each in experiment.messages.caveats), ""]
     lines.append(
-        f"{len(prepared.dataset.features)} features; {len(experiment.train):,} training rows; "
+        f"{len(prepared.features)} features; {len(experiment.train):,} training rows; "
         f"{len(experiment.test):,} test rows"
     )
     lines.append(splits.describe(experiment.training, experiment.split, experiment.folds))
@@ -41,15 +41,16 @@ def check(job: Job) -> tuple[str, bool]:
     ]
     lines.append("")
     folds, seconds, pairs = len(experiment.folds) + sum(map(len, experiment.inner_folds)), 0.0, 0
-    for family, trial, outcome in zip(families, trials, outcomes):
-        count = experiment.candidates_in(family)
+    for space, trial, outcome in zip(spaces, trials, outcomes):
+        count = experiment.candidates_in(space)
         pairs, seconds = pairs + count * folds, seconds + count * folds * outcome.seconds
         verdict = (
             f"took {outcome.seconds:.2f} s"
             if outcome.status == "ok"
             else f"failed ({outcome.status}): {cause_of(outcome.error, 5)}"
         )
-        lines.append(f"{family.name}: {count:,} candidate{'s' * (count > 1)}. One fit of {trial.candidate} {verdict}")
+        candidates = "1 candidate" if count == 1 else f"{count:,} candidates"
+        lines.append(f"{space.name}: {candidates}. One fit of {trial.candidate} {verdict}")
     workers = job.spec.cluster.workers or usable_cores()
     lines.append(
         f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, "

@@ -12,12 +12,12 @@ from cvdist.job.spec import Job
 from cvdist.table import columns as table_columns
 from cvdist.table.columns import Column
 from cvdist.table.footer import without_footer
-from cvdist.table.labels import settle_case
+from cvdist.table.labels import in_known_spelling, settle_case
 from cvdist.table.options import Kind
 from cvdist.table.raw import RawTable, blank, is_text
 from cvdist.table.sources import read_table
-from cvdist.workflow.groups import group_codes
-from cvdist.workflow.problem import Remarks, Rows
+from cvdist.workflow.config import Messages, RowMetadata
+from cvdist.workflow.splitting.groups import group_codes
 
 MAX_NUMBERED_CLASSES = 10
 MAX_CLASSES = 1000
@@ -26,13 +26,18 @@ _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".xlsx", ".xls", "
 
 @dataclass
 class Dataset:
-    features: dict[str, Column]
-    rows: Rows
+    """A job's labelled rows. Their features are read once the split is known, so that test rows have no say."""
+
+    tables: list[RawTable]  # the data, and the test file if there is one
+    rows: RowMetadata
     target: str
+    kinds: dict[str, Kind | None]  # of the features, where it is settled
     positions: np.ndarray  # of each row among its file's data rows
-    test: np.ndarray | None  # the rows that came from a separate test file
     left_out: dict[str, str]  # column -> why
-    table: RawTable
+
+    @property
+    def test_file_rows(self) -> np.ndarray | None:
+        return np.arange(len(self.tables[0]), self.rows.count) if len(self.tables) > 1 else None
 
 
 class _Roles:
@@ -56,7 +61,8 @@ class _Roles:
                 raise InputError(
                     f"{name!r} is listed under features, but it is also {self.left_out.get(name, 'the target')}."
                 )
-            unused = [name for name in table.names if name not in (self.target, *self.features, *self.left_out)]
+            used = {self.target, *self.features, *self.left_out}
+            unused = [name for name in table.names if name not in used]
             self.left_out |= dict.fromkeys(unused, "not listed under features")
         self.kinds: dict[str, Kind | None] = dict.fromkeys([*self.features, self.target, *filter(None, [self.time])])
         self.kinds |= dict.fromkeys(self.groups, "category")
@@ -68,48 +74,45 @@ class _Roles:
         self.kinds |= {name: kind for name, kind in declared.items() if name in self.kinds}
 
 
-def load_dataset(job: Job, task: str | None, remarks: Remarks) -> Dataset:
+def load_dataset(job: Job, task: str | None, messages: Messages) -> Dataset:
     data = job.spec.data
     if data.target is None and not data.path.startswith("sklearn:"):
         raise InputError("data.target: this key is required. It names the column to predict.")
-    table, positions, unlabelled = _labelled_rows(job, data.path, remarks)
-    roles = _Roles(job, table)
-    if task == "regression" or _is_truth(table, roles.target):
+    paths = filter(None, [data.path, _test_file(job)])
+    tables, numbers, blanks = map(list, zip(*(_labelled_rows(job, path, messages) for path in paths)))
+    roles = _Roles(job, tables[0])
+    if task == "regression" or _is_truth(tables[0], roles.target):
         roles.kinds[roles.target] = "number" if task == "regression" else "category"
-    columns = _converted(job, table, roles, roles.kinds, {})
-    remarks.notes += [column.note for column in columns.values() if column.note]
-    count, test = len(table), None
-    if (path := _test_file(job)) is not None:
-        other, more_positions, more_unlabelled = _labelled_rows(job, path, remarks)
-        unlabelled += more_unlabelled
+    names = filter(None, [roles.target, roles.time, roles.weight, *roles.groups])
+    columns = _converted(job, tables[0], roles, {name: roles.kinds[name] for name in names}, {})
+    messages.notes += [column.note for column in columns.values() if column.note]
+    for name in (name for name in (roles.target, *roles.groups) if columns[name].kind == "category"):
+        columns[name].values = settle_case(tables[0], name, columns[name].values, data)
+    for other in tables[1:]:
         kinds: dict[str, Kind | None] = {name: column.kind for name, column in columns.items()}
         more = _converted(job, other, roles, kinds, {name: column.style for name, column in columns.items()})
         for name, column in columns.items():
-            column.values = pd.concat([column.values, more[name].values], ignore_index=True)
-        positions, test = np.r_[positions, more_positions], np.arange(len(other)) + count
-    if not (known := columns[roles.target].values.notna().to_numpy()).all():  # words such as NA among numbers
-        unlabelled += (~known).sum()
-        for column in columns.values():
-            column.values = column.values[known].reset_index(drop=True)
-        table, positions = table.keep(known[:count]), positions[known]
-        test = None if test is None else np.arange(len(table), known.sum())
-    if unlabelled:
-        remarks.notes.append(f"Rows with no target are left out: {unlabelled:,}.")
-    for name in roles.groups:
-        columns[name].values = settle_case(table, name, columns[name].values, data)
-    y, is_classification = _target(table, roles.target, columns[roles.target], task, job, remarks)
-    rows = Rows(
+            values = more[name].values
+            values = in_known_spelling(values, column.values, data) if column.kind == "category" else values
+            column.values = pd.concat([column.values, values], ignore_index=True)
+    known = columns[roles.target].values.notna().to_numpy()  # words such as NA among numbers
+    for column in columns.values():
+        column.values = column.values[known].reset_index(drop=True)
+    tables = [table.keep(flags) for table, flags in zip(tables, np.split(known, [len(tables[0])]))]
+    if unlabelled := sum(blanks) + (~known).sum():
+        messages.notes.append(f"Rows with no target are left out: {unlabelled:,}.")
+    y, is_classification = _target(roles.target, columns[roles.target], task, messages)
+    groups = pd.DataFrame({name: columns[name].values for name in roles.groups})
+    rows = RowMetadata(
         len(y),
         y,
         is_classification,
-        group_codes(pd.DataFrame({name: columns[name].values for name in roles.groups}), remarks)
-        if roles.groups
-        else None,
+        group_codes(groups, messages) if roles.groups else None,
         columns[roles.time].values.to_numpy() if roles.time else None,
         columns[roles.weight].values.to_numpy(float) if roles.weight else None,
     )
-    features = {name: columns[name] for name in roles.features}
-    return Dataset(features, rows, roles.target, positions, test, roles.left_out, table)
+    kinds = {name: columns[name].kind if name in columns else roles.kinds[name] for name in roles.features}
+    return Dataset(tables, rows, roles.target, kinds, np.concatenate(numbers)[known], roles.left_out)
 
 
 def _test_file(job: Job) -> str | None:
@@ -120,17 +123,18 @@ def _test_file(job: Job) -> str | None:
     return str(test) if is_file else None
 
 
-def _labelled_rows(job: Job, path: str, remarks: Remarks) -> tuple[RawTable, np.ndarray, int]:
+def _labelled_rows(job: Job, path: str, messages: Messages) -> tuple[RawTable, np.ndarray, int]:
     """The rows that have a target, their positions, and how many have none."""
     data = job.spec.data
     table = read_table(job.locate(path), data, [data.target] if data.target else [])
+    messages.notes += table.notes
     cells = table.cells[table.find(data.target or "target", "the target")]
     labelled = ~blank(cells)
     if data.missing and is_text(cells):
         labelled &= ~pc.is_in(pc.utf8_trim_whitespace(cells), pc.cast(data.missing, cells.type)).to_numpy()
     if not labelled.any():
         raise InputError(f"The target {data.target!r} is empty in every row of {table.source}.")
-    table = without_footer(table.keep(labelled), data, remarks.notes)
+    table = without_footer(table.keep(labelled), data, messages.notes)
     return table, np.flatnonzero(labelled)[: len(table)], int((~labelled).sum())
 
 
@@ -162,9 +166,7 @@ def _converted(
     return columns
 
 
-def _target(
-    table: RawTable, name: str, column: Column, task: str | None, job: Job, remarks: Remarks
-) -> tuple[Any, bool]:
+def _target(name: str, column: Column, task: str | None, messages: Messages) -> tuple[Any, bool]:
     values = column.values
     if column.kind == "date":
         raise InputError(f"The target {name!r} holds dates. Predict a number of days instead.")
@@ -173,25 +175,25 @@ def _target(
         distinct = values.head(10_000).nunique() > MAX_NUMBERED_CLASSES or values.nunique() > MAX_NUMBERED_CLASSES
         inferred = "classification" if whole and not distinct and 3 * values.nunique() <= len(values) else "regression"
         if (task or inferred) == "regression":
-            remarks.notes += [f"{name} holds numbers, so this is regression."] * (task is None)
+            if task is None:
+                messages.notes.append(f"{name} holds numbers, so this is regression.")
             return values.to_numpy(float), False
         if not whole:
             raise InputError(f"The target {name!r} holds fractions, which cannot be classes. Use regression models.")
         y = values.to_numpy(np.int64)
     else:
-        y = settle_case(table, name, values, job.spec.data).to_numpy(str)
+        y = values.to_numpy(str)
     labels = pd.Series(y).value_counts()
     if len(labels) > MAX_CLASSES or (len(labels) > 20 and len(labels) > len(y) / 2):
         raise InputError(
             f"The target {name!r} has {len(labels):,} different labels in {len(y):,} rows. Is it the right column?"
         )
     shares = listing([f"{label}: {count / len(y):.1%}" for label, count in labels.items()], 6)
-    change = ' Set task = "regression" in [data] if they are amounts.' * (
-        column.kind == "number" and not task and len(labels) > 2
-    )
-    remarks.notes.append(f"{name} has {len(labels)} classes ({shares}), so this is classification.{change}")
+    could_be_amounts = column.kind == "number" and not task and len(labels) > 2
+    change = ' Set task = "regression" in [data] if they are amounts.' if could_be_amounts else ""
+    messages.notes.append(f"{name} has {len(labels)} classes ({shares}), so this is classification.{change}")
     for label in {"NA", "N/A", "NaN", "nan", "NULL", "null", "?"}.intersection(labels.index):
-        remarks.caveats.append(
+        messages.caveats.append(
             f'{label!r} counts as a class. If it marks an unknown target, set missing = ["{label}"] in [data].'
         )
     return y, True

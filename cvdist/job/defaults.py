@@ -5,13 +5,13 @@ import inspect
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cvdist.workflow.problem import Rows
+from cvdist.workflow.config import RowMetadata
 
 RARE = 0.4  # of the share that a class would have if all were equal
 LARGE = 30_000  # rows, from which the forest's grid is cut down
 
 
-def default_metrics(rows: Rows) -> tuple[list[str], str]:
+def default_metrics(rows: RowMetadata) -> tuple[list[str], str]:
     """The metrics, and why."""
     if rows.labels is None:
         return ["neg_root_mean_squared_error", "r2"], "it is in the target's own units"
@@ -26,7 +26,7 @@ def default_metrics(rows: Rows) -> tuple[list[str], str]:
     return ["accuracy", "f1_macro"], "the classes are about equally common"
 
 
-def default_models(rows: Rows) -> str:
+def default_models(rows: RowMetadata) -> str:
     role = "Classifier" if rows.is_classification else "Regressor"
     if rows.is_classification:
         strength = "alpha" if "alpha" in inspect.signature(LogisticRegression).parameters else "C"  # renamed in 1.10

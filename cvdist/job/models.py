@@ -9,8 +9,8 @@ from sklearn.pipeline import Pipeline
 
 from cvdist.errors import InputError, nearest
 from cvdist.job.spec import ModelSpec, StepSpec, validate
-from cvdist.search.space import Family
-from cvdist.workflow.scorers import import_object
+from cvdist.search.space import ModelSpace
+from cvdist.workflow.scoring.scorers import import_object
 
 PREPROCESS, MODEL = "preprocess", "model"
 
@@ -73,7 +73,7 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
     return next(iter(tasks.values()), None)
 
 
-def family(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any, bool], Any], seed: int) -> Family:
+def space(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any, bool], Any], seed: int) -> ModelSpace:
     what = f"models.{name}"
     steps = [(step.name, build(step.class_, step.params, f"{what}, step {step.name}")) for step in model.steps]
     names = [step.name for step in model.steps]
@@ -97,4 +97,4 @@ def family(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any
                 values if is_range else [_value(each, defaults.get(prefixes[key] + key), what) for each in listed]
             )
         grids.append(grid)
-    return Family(name, pipeline, grids or [{}], seed, prefixes, model.simpler)
+    return ModelSpace(name, pipeline, grids or [{}], seed, prefixes, model.simpler)

@@ -1,9 +1,12 @@
 """The Python modules that lie beside a job file."""
 
 import re
+from pathlib import Path
 
 from cvdist.job.spec import Job
 from cvdist.usercode import SourceImporter, Sources, sources_in
+
+SNAPSHOT_MARK = "submitted"  # a file beside the copy of a job that `submit` has queued
 
 
 def modules_beside(job: Job) -> Sources:
@@ -14,6 +17,10 @@ def modules_beside(job: Job) -> Sources:
 
 
 def install_modules(job: Job) -> Sources:
-    if sources := modules_beside(job):
+    sources = modules_beside(job)
+    if (job.folder / SNAPSHOT_MARK).exists():  # the files that a module finds through __file__ are where they were
+        homes = {name: job.data_folder / Path(path).relative_to(job.folder) for name, (path, _) in sources.items()}
+        sources = {name: (str(homes[name]), text) for name, (_, text) in sources.items()}
+    if sources:
         SourceImporter(sources).install()
     return sources

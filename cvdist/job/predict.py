@@ -4,7 +4,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice
+from itertools import chain, combinations, islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -15,19 +15,21 @@ import pyarrow as pa
 from cvdist.cluster.choice import usable_cores
 from cvdist.errors import InputError, RunError, listing
 from cvdist.files import replacing
-from cvdist.job import folder as run_folder
 from cvdist.job.spec import validate
+from cvdist.results import folder as run_folder
+from cvdist.results.tables import belief_columns
 from cvdist.table.columns import convert
 from cvdist.table.export import write_csv
 from cvdist.table.footer import LAST_ROWS, without_footer
-from cvdist.table.labels import respelled
+from cvdist.table.labels import in_known_spelling
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable
-from cvdist.table.sources import stream_table
-from cvdist.workflow.tables import belief_columns
+from cvdist.table.sources import is_plainly_utf8, stream_table
 
 MAX_PARTITIONS_AT_ONCE = 8
 MAX_LABELS_REMEMBERED = 1000
+_STYLES = ("decimal", "day_first")
+_LAYOUT = ("header_row", "sheet", "separator", "encoding", "quotes")
 
 
 def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> list[str]:
@@ -37,13 +39,15 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
         raise InputError(f"--out would overwrite {out}. Choose another file.")
     if out.suffix.lower() not in (".csv", ".parquet", ".pq") or out.is_dir():
         raise InputError(f"--out must name a .csv or .parquet file; got {out}.")
-    options = validate(summary["reading"] | reading, "--data", ReadOptions)
-    reader = _FeatureReader(run_folder.read_inputs(folder)["columns"], options)
+    columns, saved = run_folder.read_inputs(folder)["columns"], summary["reading"]
+    for column in columns.values():  # these two yield to what the new file shows
+        column["style"] = {key: saved[key] for key in _STYLES if saved.get(key) is not None} | column["style"]
+    options, blocks = _open_as_in_training(source, saved, reading, list(columns))
+    reader = _FeatureReader(columns, options)
     model, rows = run_folder.load_model(folder), 0
-    blocks = stream_table(source, options, list(reader.columns))
     first = next(blocks)
     reader.check_columns(first)
-    notes: list[str] = []
+    notes = list(first.notes)
     blocks = _without_footer(first, blocks, options, notes)
     out.parent.mkdir(parents=True, exist_ok=True)
     with replacing(out) as draft, draft.open("wb") as file, _Writer(file, out.suffix.lower() != ".csv") as writer:
@@ -54,7 +58,28 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
                 rows += len(block)
         if not rows:
             raise InputError(f"{source} has a header but no rows.")
-    return [*notes, *reader.remarks(), f"Wrote {rows:,} predictions to {out}."]
+    return [*notes, *reader.messages(), f"Wrote {rows:,} predictions to {out}."]
+
+
+def _open_as_in_training(
+    source: str, saved: dict[str, Any], given: dict[str, Any], names: list[str]
+) -> tuple[ReadOptions, Iterator[RawTable]]:
+    """The new file under the training file's settings, less the fewest that keep its columns from being found."""
+    saved = {key: value for key, value in saved.items() if value is not None and key not in _STYLES}
+    if "encoding" in saved and is_plainly_utf8(source):
+        del saved["encoding"]
+    layout, errors = [key for key in _LAYOUT if key in saved], []
+    for left_out in chain.from_iterable(combinations(layout, count) for count in range(len(layout) + 1)):
+        options = validate({key: saved[key] for key in saved if key not in left_out} | given, "--data", ReadOptions)
+        try:
+            first = next(blocks := stream_table(source, options, names))
+            for name in names:
+                first.find(name, "which the model needs")
+        except InputError as error:
+            errors.append(error)
+        else:
+            return options, chain([first], blocks)
+    raise errors[-1]
 
 
 def _without_footer(
@@ -77,11 +102,14 @@ def _waves(blocks: Iterator[RawTable]) -> Iterator[list[RawTable]]:
 
 
 class _FeatureReader:
+    """Reads blocks of new rows as the training rows were read, and counts what is unlike them."""
+
     def __init__(self, columns: dict[str, Any], options: ReadOptions) -> None:
         self.columns, self.options = columns, options
         self.unseen: dict[str, Counter[str]] = defaultdict(Counter)
         self.unseen_rows: Counter[str] = Counter()
         self.respelled: Counter[str] = Counter()
+        self.has_read = False
 
     def check_columns(self, block: RawTable) -> None:
         self.names = {name: block.find(name, "which the model needs") for name in self.columns}
@@ -89,12 +117,13 @@ class _FeatureReader:
     def read(self, block: RawTable) -> pd.DataFrame:
         kinds = {self.names[name]: saved["kind"] for name, saved in self.columns.items()}
         styles = {self.names[name]: saved["style"] for name, saved in self.columns.items()}
-        found, features = convert(block, kinds, self.options, styles), {}
+        found, features = convert(block, kinds, self.options, styles, same_file=self.has_read), {}
+        self.has_read = True
         for name, saved in self.columns.items():
             features[name] = values = found[self.names[name]].values
             saved["style"] |= found[self.names[name]].style  # what this file has shown holds for the rest of it
             if "labels" in saved:
-                features[name] = respelled(values, saved["labels"])
+                features[name] = in_known_spelling(values, pd.Series(saved["labels"]), self.options)
                 self.respelled[name] += int(((features[name] != values) & values.notna()).sum())
                 new = features[name].dropna().loc[lambda labels, known=saved["labels"]: ~labels.isin(known)]
                 self.unseen_rows[name] += len(new)
@@ -102,7 +131,7 @@ class _FeatureReader:
                     self.unseen[name].update(new.value_counts().to_dict())
         return pd.DataFrame(features)
 
-    def remarks(self) -> Iterator[str]:
+    def messages(self) -> Iterator[str]:
         for name, count in (+self.respelled).items():
             yield f"{name}: {count:,} rows spell a known category differently, and are read as that category."
         for name, count in (+self.unseen_rows).items():
@@ -111,7 +140,8 @@ class _FeatureReader:
 
 
 def _answers(model: Any, partitions: list[pd.DataFrame], many: bool) -> list[dict[str, Any]]:
-    methods = ["predict", *["predict_proba"] * (hasattr(model, "predict_proba") and hasattr(model, "classes_"))]
+    has_beliefs = hasattr(model, "predict_proba") and hasattr(model, "classes_")
+    methods = ["predict", "predict_proba"] if has_beliefs else ["predict"]
     try:
         if many:
             by_method = _on_dask(model, methods, partitions)

@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cvdist import settings
-from cvdist.cluster.choice import Finder, for_job
+from cvdist.cluster.base import Finder
+from cvdist.cluster.choice import for_job
 from cvdist.cluster.spec import QUEUE_KINDS, ClusterSpec
 from cvdist.errors import InputError, printable
 from cvdist.job.spec import Job, read_job, validate
-from cvdist.signals import exiting_on_sigterm
+from cvdist.signals import handling_signals
 
 if TYPE_CHECKING:
-    from cvdist.result import Result
+    from cvdist.results.result import Result
 
 
 def run(
@@ -29,6 +30,19 @@ def run(
     """Run a job file, as `cvdist run` does. The same call again resumes.
 
     An active `distributed.Client` is used, unless the arguments or the job's [cluster] say where to run.
+
+    Parameters
+    ----------
+    job : path
+        The job file.
+    out : path
+        The run folder.
+    workers : int
+        Run on this many cores of this machine.
+    scheduler : str
+        The address or scheduler file of a running Dask cluster.
+    dashboard : bool
+        Serve Dask's dashboard on loopback.
     """
     loaded = read_job(Path(job))
     return run_job(loaded, Path(out), cluster_for(loaded, workers, scheduler), dashboard)
@@ -63,7 +77,7 @@ def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
 
 def run_job(job: Job, out: Path, cluster: ClusterSpec, dashboard: bool = False, talk: bool = False) -> "Result":
     use_active = not cluster.model_fields_set
-    with exiting_on_sigterm(), for_job(cluster, job.folder, out, dashboard, use_active) as find_cluster:
+    with handling_signals(), for_job(cluster, job.folder, out, dashboard, use_active) as find_cluster:
         return _run(job, out, options_for(job, cluster), find_cluster, talk)
 
 
@@ -71,36 +85,30 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     began = time.perf_counter()
     from sklearn import config_context
 
+    from cvdist.engine.evaluator import Evaluator
     from cvdist.engine.journal import Journal
-    from cvdist.engine.session import Session
-    from cvdist.job import folder
     from cvdist.job.prepare import prepare
     from cvdist.job.status import Status
-    from cvdist.job.template import written_out
-    from cvdist.result import Result
-    from cvdist.workflow.conduct import conduct
+    from cvdist.results import folder
+    from cvdist.results.result import Result
+    from cvdist.workflow.running.run import run_experiment
 
     folder.claim(out)
-    folder.read_summary(out)  # a folder that cannot be read is refused now, not after the search
+    earlier = folder.SavedRun(out)  # a folder that cannot be read is refused now, not after the search
     with config_context(enable_metadata_routing=False):
         prepared = prepare(job)
-        experiment, dataset = prepared.experiment, prepared.dataset
+        experiment = prepared.experiment
         with Journal(out) as journal, Status(out).kept() as status:
             if talk:
-                _tell(experiment.remarks.notes, experiment.remarks.caveats)
-            with Session(experiment.study, options, find_cluster, journal, prepared.sources) as session:
-                session.progress.listeners.append(status.update)
-                result = Result(**vars(conduct(experiment, session, lambda key: folder.saved_model(out, key))))
-            for table in (result.cv_predictions, result.test_predictions):
-                table["row"] = dataset.positions[table["row"].to_numpy(int)]
-            used = {name: column.kind for name, column in dataset.features.items()}
-            result.summary["columns"] = {"target": dataset.target, "used": used, "left_out": dataset.left_out}
-            result.summary["reading"] = job.spec.data.model_dump(include={"missing", "date_format"})
-            result.summary["job"] = job.text if job.file else written_out(prepared)
-            result.summary["timings"]["total"] = time.perf_counter() - began
+                _tell(experiment.messages.notes, experiment.messages.caveats)
+            with Evaluator(experiment.data, options, find_cluster, journal, prepared.sources) as evaluator:
+                evaluator.progress.listeners.append(status.update)
+                finished = run_experiment(experiment, evaluator, earlier)
+            finished.timings["total"] = time.perf_counter() - began
+            result = Result.of(finished, prepared.details())
             folder.save(out, result, prepared.column_types(), prepared.sources)
     if not talk:  # the command's summary lists them
-        session.warnings.emit()
+        evaluator.warnings.emit()
     return result
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from cvdist.engine import journal
 from cvdist.engine.progress import say_seconds
 from cvdist.errors import InputError
-from cvdist.job import folder as run_folder
 from cvdist.job.status import read_status
+from cvdist.results import folder as run_folder
 
 FRESH_SECONDS = 15  # some shared file systems keep locks to one machine, so a recent status counts too
 _HEADLINES = {

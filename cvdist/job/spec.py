@@ -10,7 +10,9 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
 from cvdist.cluster.spec import ClusterSpec, Seconds, Section
 from cvdist.errors import InputError, nearest
+from cvdist.settings import Options
 from cvdist.table.options import ReadOptions, as_list
+from cvdist.workflow.config import Method, Rule, SplitRule, Strategy
 
 MAX_JOB_BYTES = 1_000_000
 
@@ -28,11 +30,11 @@ class DataSpec(ReadOptions):
 
 
 class SplitSpec(Section):
-    test: float | str = 0.2
-    folds: int | Literal["loo"] = 5
-    repeats: int = Field(default=1, ge=1)
-    shuffle: bool = True
-    stratify: bool = True
+    test: float | str = SplitRule.test
+    folds: int | Literal["loo"] = SplitRule.folds
+    repeats: int = Field(default=SplitRule.repeats, ge=1)
+    shuffle: bool = SplitRule.shuffle
+    stratify: bool = SplitRule.stratify
     group: Names = []
     time: str | None = None
     gap: float | str | None = None
@@ -41,15 +43,15 @@ class SplitSpec(Section):
 
 class SelectSpec(Section):
     metrics: Names | None = None
-    rule: Literal["best", "one_se"] = "best"
+    rule: Rule = Strategy.rule
     threshold: str | None = None
 
 
 class SearchSpec(Section):
-    method: Literal["grid", "random", "halving", "bayes", "hyperband"] = "grid"
-    candidates: int = Field(default=60, ge=1)
-    batch: int = Field(default=5, ge=1)
-    race: bool = False
+    method: Method = Strategy.method
+    candidates: int = Field(default=Strategy.candidates, ge=1)
+    batch: int = Field(default=Strategy.batch, ge=1)
+    race: bool = Strategy.race
 
 
 class StepSpec(Section):
@@ -70,11 +72,11 @@ class ModelSpec(Section):
 class RunSpec(Section):
     fit_timeout: Seconds | None = None
     time_budget: Seconds | None = None
-    share: bool = True
+    share: bool = Options.share
 
 
 class JobSpec(Section):
-    seed: int = Field(default=0, ge=0, lt=2**32)
+    seed: int = Field(default=SplitRule.seed, ge=0, lt=2**32)
     data: DataSpec
     split: SplitSpec = Field(default_factory=SplitSpec)
     select: SelectSpec = Field(default_factory=SelectSpec)
@@ -86,6 +88,8 @@ class JobSpec(Section):
 
 @dataclass(frozen=True)
 class Job:
+    """A validated job, with its text and the folders that its paths start from."""
+
     spec: JobSpec
     text: str
     folder: Path  # where its modules are

@@ -21,6 +21,8 @@ LEADERS = 10
 
 
 class Status:
+    """Owns a live run's status file."""
+
     def __init__(self, folder: Path) -> None:
         self._path, self._written = folder / STATUS, 0.0
         self._content: dict[str, Any] = {"state": "running", "host": socket.gethostname(), "pid": os.getpid()}

@@ -1,13 +1,17 @@
 """`cvdist submit`: handing the driver itself to the batch system, so that the user can log out."""
 
+import hashlib
 import json
 import sys
 from pathlib import Path
 
 from cvdist.cluster.spec import QUEUE_KINDS
 from cvdist.errors import InputError
-from cvdist.job.modules import install_modules, modules_beside
+from cvdist.files import explaining_write_errors
+from cvdist.job.modules import SNAPSHOT_MARK, install_modules, modules_beside
 from cvdist.job.spec import Job
+
+JOB_FILE = "job.toml"
 
 
 def submit(job: Job, out: Path, dry_run: bool) -> str:
@@ -22,17 +26,26 @@ def submit(job: Job, out: Path, dry_run: bool) -> str:
     )
 
 
+def _files_of(job: Job) -> dict[str, bytes]:
+    modules = {Path(path).relative_to(job.folder).as_posix(): text for path, text in modules_beside(job).values()}
+    return modules | {JOB_FILE: job.text.encode()}
+
+
 def _to_queue(job: Job, out: Path, dry_run: bool) -> str:
     from cvdist.cluster import queue_driver
+    from cvdist.cluster.queues import LOGS
 
     spec = job.spec.cluster
-    assert job.file
-    command = [spec.python or sys.executable, "-P", "-m", "cvdist", "run", str(job.file.absolute()), "--out", str(out)]
+    files = _files_of(job) | {SNAPSHOT_MARK: b""}
+    snapshot = out / LOGS / f"job-{hashlib.sha256(repr(files).encode()).hexdigest()[:10]}"
+    command = [spec.python or sys.executable, "-P", "-m", "cvdist", "run", str(snapshot / JOB_FILE), "--out", str(out)]
+    command += ["--data-dir", str(job.data_folder)]
     script = queue_driver.driver_script(spec, command, out)
     if dry_run:
         return script
     from cvdist.engine import journal
-    from cvdist.job import folder, models
+    from cvdist.job import models
+    from cvdist.results import folder
 
     # What can be checked without reading the data, which may be too much for a login node.
     install_modules(job)
@@ -43,14 +56,16 @@ def _to_queue(job: Job, out: Path, dry_run: bool) -> str:
     folder.claim(out)
     if journal.is_ours(out) and journal.is_live(out):
         raise InputError(f"Another run is using {out}. Wait for it to end, or choose another folder.")
+    for name, content in files.items():  # so that editing the job does not change one that is waiting
+        with explaining_write_errors(snapshot / name):
+            (snapshot / name).parent.mkdir(parents=True, exist_ok=True)
+            (snapshot / name).write_bytes(content)
     return queue_driver.submit(spec, script, out)
 
 
 def _to_kubernetes(job: Job, out: Path, dry_run: bool) -> str:
     from cvdist.cluster import credentials, kubernetes
 
-    files = {str(Path(path).relative_to(job.folder)): text for path, text in modules_beside(job).values()}
-    files["job.toml"] = job.text.encode()
     secret = kubernetes.PLACEHOLDER if dry_run else json.dumps(credentials.create())
-    resources = kubernetes.manifests(job.spec.cluster, files, "job.toml", str(out), secret)
+    resources = kubernetes.manifests(job.spec.cluster, _files_of(job), JOB_FILE, str(out), secret)
     return kubernetes.as_yaml(resources) if dry_run else kubernetes.submit(resources)

@@ -44,13 +44,14 @@ def written_out(prepared: "Prepared") -> str:
     if experiment.positive is not None:
         data["positive"] = experiment.positive
     split = spec.split.model_dump(include={"test", "folds", *spec.split.model_fields_set})
-    unset = [
-        '# group = "COLUMN"   # keeps each group, such as a customer, on one side of every split\n'
-        * (not spec.split.group),
-        '# time = "COLUMN"    # trains on earlier rows and scores later ones\n' * (not spec.split.time),
-    ]
-    remarks = [f"Caution: {each}" for each in experiment.remarks.caveats] + experiment.remarks.notes
-    found = "\n".join(_comment(remark) for remark in remarks if not remark.startswith("The models are"))
+    unset = []
+    if not spec.split.group:
+        unset.append('# group = "COLUMN"   # keeps each group, such as a customer, on one side of every split\n')
+    if not spec.split.time:
+        unset.append('# time = "COLUMN"    # trains on earlier rows and scores later ones\n')
+    drop = "" if spec.data.drop else '# drop = ["COLUMN"]  # columns that must not be used'
+    messages = [f"Caution: {each}" for each in experiment.messages.caveats] + experiment.messages.notes
+    found = "\n".join(_comment(remark) for remark in messages if not remark.startswith("The models are"))
     metrics = _lines({"metrics": list(experiment.metrics.scorers)})
     return f"""# Run with: cvdist run JOB.toml --out DIR
 #
@@ -59,7 +60,7 @@ def written_out(prepared: "Prepared") -> str:
 seed = {spec.seed}  # splits, sampling, and every random_state left unset
 
 [data]
-{_lines(data)}{'# drop = ["COLUMN"]  # columns that must not be used' * (not spec.data.drop)}
+{_lines(data)}{drop}
 
 [split]  # one declaration drives the hold-out and the folds
 {_lines(split)}{"".join(unset)}

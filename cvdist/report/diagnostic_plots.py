@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,9 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from cvdist.report.canvas import BLUE, GREY, Plot, draw, label_cells, short
-from cvdist.workflow.record import Record
+
+if TYPE_CHECKING:
+    from cvdist.results.result import Result
 
 MAX_POINTS = 1500
 MAX_CURVE_ROWS = 200_000
@@ -18,11 +20,11 @@ MAX_CLASSES = 20
 MAX_CURVES = 8
 
 
-def diagnostic_plots(record: Record) -> Iterator[Plot]:
-    rows = record.test_predictions
+def diagnostic_plots(result: "Result") -> Iterator[Plot]:
+    rows = result.test_predictions
     if rows.empty or not {"actual", "prediction"} <= set(rows.columns):
         return
-    if record.summary["task"] == "regression":
+    if result.summary["task"] == "regression":
         some = rows.sample(min(len(rows), MAX_POINTS), random_state=0)
         note = f" ({len(some):,} of {len(rows):,} rows)" * (len(some) < len(rows))
         yield draw(f"Predicted against actual{note}", partial(_scatter, some, residuals=False))
@@ -30,7 +32,7 @@ def diagnostic_plots(record: Record) -> Iterator[Plot]:
         return
     yield draw("Confusion matrix (rows)", partial(_confusion, rows), left=0.3)
     rows = rows.sample(MAX_CURVE_ROWS, random_state=0) if len(rows) > MAX_CURVE_ROWS else rows
-    if curves := _beliefs(record, rows):
+    if curves := _beliefs(result, rows):
         whose = f"for {next(iter(curves))}" if len(curves) == 1 else "for each class against the rest"
         yield draw(f"ROC, {whose}", partial(_roc, curves, rows.get("weight")))
         yield draw(f"Precision and recall, {whose}", partial(_precision_recall, curves, rows.get("weight")))
@@ -73,8 +75,8 @@ def _confusion(rows: pd.DataFrame, axes: Any) -> None:
 Curves = dict[Any, tuple[np.ndarray, np.ndarray]]  # label -> (is that label, belief in it)
 
 
-def _beliefs(record: Record, rows: pd.DataFrame) -> Curves:
-    classes, positive = record.summary["classes"] or [], record.summary["positive"]
+def _beliefs(result: "Result", rows: pd.DataFrame) -> Curves:
+    classes, positive = result.summary["classes"] or [], result.summary["positive"]
     curves = {}
     for label in classes[:MAX_CURVES] if positive is None else [positive]:
         truth, belief = (rows["actual"] == label).to_numpy(bool), rows.get(f"probability_{label}")

@@ -4,13 +4,15 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import cache
 from itertools import groupby, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from cvdist.report.verdict import Verdict
-from cvdist.workflow.record import Record
+
+if TYPE_CHECKING:
+    from cvdist.results.result import Result
 
 LEADERS = 500
 NOTEBOOK_LEADERS = 10
@@ -28,19 +30,19 @@ def _templates() -> Environment:
     )
 
 
-def as_notebook_cell(record: Record) -> str:
-    verdict = Verdict(record)
+def as_notebook_cell(result: "Result") -> str:
+    verdict = Verdict(result)
     return (
         _templates()
         .get_template("cell.html")
-        .render(verdict=verdict, s=record.summary, leaders=verdict.leaders(NOTEBOOK_LEADERS))
+        .render(verdict=verdict, s=result.summary, leaders=verdict.leaders(NOTEBOOK_LEADERS))
     )
 
 
-def as_page(record: Record) -> str:
+def as_page(result: "Result") -> str:
     from cvdist.report import diagnostic_plots, search_plots
 
-    verdict, broken = Verdict(record), []
+    verdict, broken = Verdict(result), []
 
     def attempt(plots: Callable[[], Iterable[Any]]) -> list[Any]:
         drawn: list[Any] = []
@@ -56,13 +58,13 @@ def as_page(record: Record) -> str:
         .get_template("report.html")
         .render(
             verdict=verdict,
-            s=record.summary,
+            s=result.summary,
             leaders=_with_fold_dots(verdict, verdict.leaders(LEADERS)),
             parameter_plots=attempt(lambda: search_plots.parameter_plots(verdict)),
-            diagnostic_plots=attempt(lambda: diagnostic_plots.diagnostic_plots(record)),
-            timeline=attempt(lambda: [search_plots.timeline(record.pairs)]),
+            diagnostic_plots=attempt(lambda: diagnostic_plots.diagnostic_plots(result)),
+            timeline=attempt(lambda: [search_plots.timeline(result.pairs)]),
             sketch=[
-                [(role, len(list(run))) for role, run in groupby(line)] for line in record.summary["split"]["sketch"]
+                [(role, len(list(run))) for role, run in groupby(line)] for line in result.summary["split"]["sketch"]
             ],
             broken=broken,
         )
@@ -71,7 +73,7 @@ def as_page(record: Record) -> str:
 
 def _with_fold_dots(verdict: Verdict, leaders: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Give each row the places of its fold scores, from 0 to 100, on a scale that all rows share."""
-    pairs = verdict.record.pairs
+    pairs = verdict.result.pairs
     shown = pairs[pairs["candidate"].isin([row["candidate"] for row in leaders])].dropna(subset="score")
     top = shown[shown["candidate"].isin([row["candidate"] for row in leaders[: max(10, len(leaders) // 2)]])]["score"]
     low, width = top.min(), (top.max() - top.min()) or 1.0  # hopeless candidates would squeeze the others flat

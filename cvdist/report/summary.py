@@ -1,13 +1,17 @@
 """A result as plain text, for a terminal or a log."""
 
+from typing import TYPE_CHECKING
+
 from cvdist.report.verdict import Verdict
-from cvdist.workflow.record import Record
+
+if TYPE_CHECKING:
+    from cvdist.results.result import Result
 
 LEADERS = 10
 
 
-def as_text(record: Record) -> str:
-    verdict, summary = Verdict(record), record.summary
+def as_text(result: "Result") -> str:
+    verdict, summary = Verdict(result), result.summary
     direction = "lower" if verdict.lower_is_better else "higher"
     lines = [f"{verdict.metric_name} on the folds ({direction} is better)", *_leaderboard(verdict), ""]
     tests = [
@@ -51,4 +55,4 @@ def _leaderboard(verdict: Verdict) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
     more = len(verdict.ranking) - len(rows) + 1
-    return lines + [f"… and {more:,} more"] * (more > 0)
+    return [*lines, f"… and {more:,} more"] if more > 0 else lines

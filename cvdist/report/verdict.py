@@ -2,14 +2,16 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from cvdist.errors import listing
 from cvdist.pairs import describe
-from cvdist.workflow.record import Record
-from cvdist.workflow.scorers import spoken_name, spoken_value
+from cvdist.workflow.scoring.scorers import spoken_name, spoken_value
+
+if TYPE_CHECKING:
+    from cvdist.results.result import Result
 
 
 def say(metric: str, score: Any, digits: int = 4) -> str:
@@ -24,15 +26,15 @@ def spread(value: Any) -> str:
 
 
 class Verdict:
-    def __init__(self, record: Record) -> None:
-        self.record, self.summary = record, record.summary
+    def __init__(self, result: "Result") -> None:
+        self.result, self.summary = result, result.summary
         self.metric = self.summary["metric"]
         self.metric_name = spoken_name(self.metric)
         self.lower_is_better = self.metric.startswith("neg_")
 
     @cached_property
     def ranking(self) -> pd.DataFrame:
-        return self.record.candidates.sort_values("rank", kind="stable")
+        return self.result.candidates.sort_values("rank", kind="stable")
 
     def leaders(self, most: int) -> list[dict[str, Any]]:
         """The first rows of the leaderboard, and the chosen candidate wherever it stands."""
@@ -116,4 +118,8 @@ class Verdict:
         )
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in shared["by_kind"].items())
         saved = f"{shared['fits_saved']:,} fits saved ({kinds})" if kinds else "nothing"
+        if errors := shared.get("errors"):
+            saved += (
+                f"; sharing failed for {sum(errors.values()):,} pairs, fitted singly instead ({next(iter(errors))})"
+            )
         return [("Pairs", f"{pairs['total']:,} in all: {counts}"), ("Shared", saved)]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cvdist import settings
-from cvdist.signals import Terminated, exiting_on_sigterm
+from cvdist.signals import Terminated, handling_signals
 
 if TYPE_CHECKING:
     from cvdist.engine.journal import Journal
@@ -31,7 +31,7 @@ def checkpointed() -> Iterator[None]:
         return
     from cvdist.engine.journal import Journal
 
-    with exiting_on_sigterm(), Journal(folder) as journal, _same_random_numbers_as_before(journal):
+    with handling_signals(), Journal(folder) as journal, _same_random_numbers_as_before(journal):
         token = _open.set(journal)
         try:
             yield

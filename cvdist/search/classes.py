@@ -10,7 +10,13 @@ from typing import Any
 from sklearn import model_selection
 
 from cvdist import settings
-from cvdist.bridge.seam import BaseSearchCV, ScikitHalvingGrid, ScikitHalvingRandom, WithoutIdleCallbacks, rebind
+from cvdist.compat.patch_parallel import (
+    BaseSearchCV,
+    ScikitHalvingGrid,
+    ScikitHalvingRandom,
+    WithoutIdleCallbacks,
+    rebind,
+)
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 from cvdist.search.rounds import check_size

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn import model_selection
 
-from cvdist.bridge.seam import rebind
+from cvdist.compat.patch_parallel import rebind
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 

@@ -1,95 +1,82 @@
-"""Hyperband through dask-ml, to pick the finalists that are then cross-validated like any other candidate."""
+"""Hyperband: several brackets of halving over passes of `partial_fit`, to pick the finalists for cross-validation."""
 
-import warnings
+import math
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import BaseEstimator, clone
 
-from cvdist.bridge import fitting
-from cvdist.engine.session import Session
+from cvdist.compat import fitting
+from cvdist.compat.scorers import takes_weights
 from cvdist.errors import InputError, RunError
 from cvdist.pairs import Candidate, Fold
-from cvdist.search.space import Family
-from cvdist.worker.bench import Context
+from cvdist.search.rounds import Judge, Round, SearchMethod, best_share, in_rounds, together
+from cvdist.search.space import ModelSpace
 
 FINALISTS = 3
-PASSES = 27  # over the training rows, for a model that is never stopped
+FACTOR = 3
+MAX_RUNGS = 4  # so a model that is never stopped makes up to 81 passes over the training rows
 
 
-def check(family: Family, weighted: bool) -> None:
-    model, prefix = fitting.last_step(family.estimator)
-    problem = ""
-    if prefix.count("__") > 1:
-        problem = "its last step is itself a pipeline"
-    elif not hasattr(model, "partial_fit"):
+class Passes(BaseEstimator):
+    """A model that is trained by a number of calls of its `partial_fit`."""
+
+    def __init__(self, model: Any, passes: int, classes: Any) -> None:
+        self.model, self.passes, self.classes = model, passes, classes
+
+    def fit(self, X: Any, y: Any = None, **params: Any) -> "Passes":
+        self.model_ = clone(self.model)
+        for _ in range(self.passes):
+            self.model_.partial_fit(X, y, **params, **({} if self.classes is None else {"classes": self.classes}))
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "model_" not in vars(self):
+            raise AttributeError(name)
+        return getattr(self.model_, name)
+
+    def __sklearn_tags__(self) -> Any:
+        return self.model.__sklearn_tags__()
+
+
+def check(space: ModelSpace, weighted: bool) -> None:
+    model, problem = fitting.last_step(space.sample(1)[0].preview())[0], ""
+    if not hasattr(model, "partial_fit"):
         problem = f"{type(model).__name__} has no partial_fit"
-    elif weighted:
-        problem = "it cannot use weights"
-    elif len(family.grids) != 1 or not family.grids[0]:
-        problem = "it needs one grid with something in it"
-    elif any(not (family.prefixes.get(name, "") + name).startswith(prefix) for name in family.grids[0]):
-        problem = "it can tune only the last step of a pipeline"
+    elif weighted and not takes_weights(model.partial_fit):
+        problem = "its partial_fit takes no weights"
     if problem:
-        raise InputError(f'Hyperband cannot search the model {family.name}: {problem}. Use method = "halving".')
+        raise InputError(f'Hyperband cannot search the model {space.name}: {problem}. Use method = "halving".')
 
 
-def finalists(family: Family, session: Session, fold: Fold, metric: str, count: int) -> list[Candidate]:
+def finalists(
+    pool: list[Candidate], fold: Fold, classes: Any, seed: Any, judge: Judge
+) -> SearchMethod[list[Candidate]]:
     """Train on one fold's training rows and validate on its scored rows, so that the declared split holds."""
-    pool = family.sample(count)
-    key = "hyperband:" + session.fingerprint(session.key_of(session.study), fold, list(map(session.key_of, pool)))
-    chosen = session.journal.note(key) if session.journal else None
-    if chosen is None:
-        chosen = _search(family, pool, session, fold, metric) if len(pool) > FINALISTS else list(range(len(pool)))
-        if session.journal:
-            session.journal.add_note(key, chosen)
-    return [pool[number] for number in chosen]
+    if len(pool) <= FINALISTS:
+        return pool
+    rng, top = np.random.default_rng(seed), min(MAX_RUNGS, math.floor(math.log(len(pool), FACTOR) + 1e-9))
+    folds = [Fold(rng.permutation(fold.train), fold.test)]
+    trained = cache(partial(_trained_in_passes, classes))
+    survivors = partial(best_share, share=1 / FACTOR, least=1)
+    rounds = [
+        Round(folds, survivors, "dropped by Hyperband", partial(trained, FACTOR**rung), effort=FACTOR**rung)
+        for rung in range(top + 1)
+    ]
+    sizes = [min(len(pool), math.ceil((top + 1) * FACTOR**rungs / (rungs + 1))) for rungs in range(top, -1, -1)]
+    # The brackets take their candidates in turn, so that none is tried twice before all have been tried once.
+    brackets = [[pool[at % len(pool)] for at in range(end - size, end)] for size, end in zip(sizes, np.cumsum(sizes))]
+    tables = yield from together([in_rounds(bracket, rounds[at:], judge) for at, bracket in enumerate(brackets)])
+    rows = [(candidate, row) for bracket, table in zip(brackets, tables) for candidate, row in zip(bracket, table)]
+    scores = {candidate: score for candidate, row in rows if np.isfinite(score := judge.scores(row, folds)[0])}
+    if failures := [] if scores else [row[0].error for _, row in rows if row[0].status != "skipped"]:
+        raise RunError(f"Every candidate that Hyperband trained to the end failed. One failure was:\n{failures[0]}")
+    return sorted(scores, key=lambda candidate: -scores[candidate])[:FINALISTS] or pool[:1]
 
 
-def _search(family: Family, pool: list[Candidate], session: Session, fold: Fold, metric: str) -> list[int]:
-    import dask
-    import dask.array
-    from dask_ml.model_selection import HyperbandSearchCV
-
-    from cvdist.worker.contestant import FAILED, Contestant, Validation
-
-    if (cluster := session.find_cluster()) is None:
-        raise InputError("Hyperband needs Dask workers, so it cannot run inside another search's fit.")
-    study, (_, prefix) = session.study, fitting.last_step(family.estimator)
-    rows = np.random.default_rng(family.seed).permutation(fold.train)
-    X, y = fitting.split_rows(family.estimator, study.X, study.y, rows)
-    X_valid, y_valid = fitting.split_rows(family.estimator, study.X, study.y, fold.test, rows)
-    if prefix and len(family.estimator) > 1:
-        preparation = clone(family.estimator[:-1])
-        X, X_valid = preparation.fit_transform(X, y), preparation.transform(X_valid)
-    models = [fitting.last_step(each.build())[0] for each in pool]
-    classes = np.unique(study.y) if is_classifier(models[0]) else None
-    context = Context.for_workers(session.sources, same_machine=bool(cluster.scratch))
-    data = Validation.pack(context, models, X, y, X_valid, y_valid, classes, fitting.scorer_of(study), metric)
-    # dask-ml would split rows at random, so it is given one opaque block that holds our own split.
-    block = dask.array.from_array(np.zeros((2, 1)), chunks=2)
-    search = HyperbandSearchCV(
-        Contestant(),
-        {"number": list(range(len(pool)))},
-        max_iter=_passes(len(pool)),
-        test_size=0.5,
-        random_state=family.seed,
-    )
-    client = cluster.client
-    try:
-        client.wait_for_workers(1, timeout=session.options.worker_timeout)
-        with client.as_current(), dask.config.set(scheduler=client.get), warnings.catch_warnings(action="ignore"):
-            search.fit(block, block[:, 0], data=dask.delayed(data))
-    except Exception as error:
-        raise RunError(f'Hyperband failed for the model {family.name}: {error!r}. Try method = "halving".') from error
-    results = search.cv_results_
-    order = np.lexsort((results["param_number"], -results["test_score"], -results["partial_fit_calls"]))
-    sound = [int(results["param_number"][at]) for at in order if results["test_score"][at] > FAILED]
-    if not sound:
-        cause = getattr(search.best_estimator_, "error_", f"{metric} is undefined")
-        raise RunError(f"Every candidate of {family.name} failed in Hyperband. One failure was: {cause}")
-    return list(dict.fromkeys(sound))[:FINALISTS]
-
-
-def _passes(candidates: int) -> int:
-    """dask-ml samples each bracket without replacement, and its widest has as many models as passes."""
-    return max(passes for passes in (3, 9, PASSES, 3 * PASSES) if passes <= candidates)
+def _trained_in_passes(classes: Any, passes: int, candidate: Candidate) -> Candidate:
+    model = candidate.build()
+    last, prefix = fitting.last_step(model)
+    trained = Passes(last, passes, classes)
+    return Candidate(model.set_params(**{prefix[:-2]: trained}) if prefix else trained, name=candidate.name)

@@ -2,26 +2,28 @@
 
 from collections.abc import Iterable
 from contextlib import ExitStack
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cvdist import settings
-from cvdist.bridge import fitting
-from cvdist.bridge.seam import Round, read_calls
 from cvdist.cluster.choice import for_python
-from cvdist.engine.session import Session
-from cvdist.pairs import Outcome, Pair, describe
+from cvdist.compat import fitting
+from cvdist.compat.patch_parallel import Request, read_calls
+from cvdist.engine.evaluator import Evaluator
+from cvdist.pairs import Outcome
 from cvdist.search.checkpoint import open_journal
-from cvdist.search.racing import race
-from cvdist.search.rounds import carry_out
+from cvdist.search.racing import racing_rounds
+from cvdist.search.rounds import RESERVE, Judge, in_rounds, run_method
+from cvdist.search.verbose import VerboseLines
 
 
 class EngineParallel:
+    """Owns the `Evaluator` of one drop-in call. It turns scikit-learn's calls into pairs, and outcomes into answers."""
+
     def __init__(self, n_jobs: int | None = None, **_: Any) -> None:
         self._n_jobs, self._options = n_jobs, settings.current.get()
-        self._session: Session | None = None
+        self._evaluator: Evaluator | None = None
         self._stack: ExitStack | None = None
 
     def __enter__(self) -> "EngineParallel":
@@ -31,52 +33,42 @@ class EngineParallel:
     def __exit__(self, *_: object) -> None:
         assert self._stack
         self._stack.close()
-        self._stack = self._session = None
+        self._stack = self._evaluator = None
 
     def __call__(self, calls: Iterable[Any]) -> list[Any]:
         if self._stack is None:
             with self:
                 return self(calls)
-        if (asked := read_calls(calls)) is None:
+        if (request := read_calls(calls)) is None:
             return []
-        if self._session is None:
+        if self._evaluator is None:
             find_cluster = self._stack.enter_context(for_python(self._n_jobs, self._options))
-            self._session = self._stack.enter_context(Session(asked.study, self._options, find_cluster, open_journal()))
-            self._stack.callback(self._session.warnings.emit)
-        outcomes = self._evaluate(self._session, asked)
-        like = next((each.value for each in outcomes if each.status == "ok"), None)
-        return [
-            fitting.result_without_scores(asked.study, pair.fold, each, like) if each.value is None else each.value
-            for pair, each in zip(asked.pairs, outcomes)
-        ]
-
-    def _evaluate(self, session: Session, asked: Round) -> list[Outcome]:
-        folds = list(dict.fromkeys(pair.fold for pair in asked.pairs))
-        refit = getattr(asked.search, "refit", None)
-        session.progress.metric = metric = refit if isinstance(refit, str) else None
-        if asked.verbose > 1:
-            session.on_finish = partial(_print_pair, asked.verbose, folds)
-        if asked.search is not None:
-            asked.search._test_to_train_ratio = float(np.mean([fold.test_to_train_ratio for fold in folds]))
-        prunable = getattr(asked.search, "_may_skip_candidates", False)
-        random_state = np.random.get_state() if session.journal else None
-        if self._options.race and prunable and not asked.pairs[0].candidate.callback_keywords:
-            candidates = [pair.candidate for pair in asked.pairs[:: len(folds)]]
-            table = carry_out(
-                race(candidates, [pair.fold for pair in asked.pairs[: len(folds)]], metric), session.evaluate
-            )
-            outcomes = [outcome for row in table for outcome in row]
-        else:
-            outcomes = session.evaluate(asked.pairs, within_budget=prunable)
-        if random_state is not None:  # the next round's draws must not depend on how many fits were resumed
+            evaluator = Evaluator(request.data, self._options, find_cluster, open_journal())
+            self._evaluator = self._stack.enter_context(evaluator)
+            self._stack.callback(evaluator.warnings.emit)
+        # The next round's draws must not depend on how many fits were resumed.
+        random_state = np.random.get_state() if self._evaluator.saved else None
+        outcomes = self._evaluate(self._evaluator, request)
+        if random_state is not None:
             np.random.set_state(random_state)
-        return outcomes
+        return fitting.results_of_calls(request.data, [pair.fold for pair in request.pairs], outcomes)
 
-
-def _print_pair(verbose: int, folds: list[Any], pair: Pair, outcome: Outcome) -> None:
-    """scikit-learn's line for a finished fit, printed here because a worker's output may be far away."""
-    words, position = describe(pair.candidate.params or {}), ""
-    if verbose > 2:
-        position = f" {folds.index(pair.fold) + 1}/{len(folds)}"
-        words += "; " + (fitting.say_scores(outcome.value) if outcome.status == "ok" else outcome.status)
-    print(f"[CV{position}] END {words} total time={outcome.seconds:6.1f}s", flush=True)
+    def _evaluate(self, evaluator: Evaluator, request: Request) -> list[Outcome]:
+        pairs, search = request.pairs, request.search
+        refit = getattr(search, "refit", None)
+        evaluator.progress.metric = metric = refit if isinstance(refit, str) else None
+        if request.verbose > 1:
+            lines = VerboseLines(request)
+            evaluator.on_start, evaluator.on_finish = lines.start, lines.end
+        if search is None:
+            return evaluator.evaluate(pairs)
+        folds = [pair.fold for pair in pairs[: search.n_splits_]]
+        search._test_to_train_ratio = float(np.mean([fold.test_to_train_ratio for fold in folds]))
+        may_skip = getattr(search, "_may_skip_candidates", False)
+        if not (may_skip and self._options.race) or pairs[0].candidate.callback_keywords:
+            return evaluator.evaluate([pair._replace(optional=may_skip) for pair in pairs])
+        evaluator.reserve = RESERVE
+        judge = Judge(lambda row, _: np.array([each.score(metric) for each in row]), evaluator.slot_seconds_left)
+        candidates = [pair.candidate for pair in pairs[:: len(folds)]]
+        table = run_method(in_rounds(candidates, racing_rounds(folds), judge), evaluator.evaluate)
+        return [outcome for row in table for outcome in row]

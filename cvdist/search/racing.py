@@ -3,28 +3,19 @@
 import numpy as np
 from scipy import stats
 
-from cvdist.pairs import Candidate, Fold, Outcome
-from cvdist.search.rounds import Procedure, Table, every_pair
+from cvdist.pairs import Fold
+from cvdist.search.rounds import Round
 
 OPENING_FOLDS = 2
 LEVEL = 0.05
 MIN_DEGREES_OF_FREEDOM = 4
 
 
-def race(candidates: list[Candidate], folds: list[Fold], metric: str | None) -> Procedure[Table]:
-    table: Table = [[] for _ in candidates]
-    running, done = list(range(len(candidates))), 0
-    while running and done < len(folds):
-        wave = folds[done:] if len(running) == 1 else folds[done : max(OPENING_FOLDS, done + 1)]
-        rows = yield from every_pair([candidates[number] for number in running], wave)
-        for number, row in zip(running, rows):
-            table[number] += row
-        done += len(wave)
-        scores = np.array([[outcome.score(metric) for outcome in table[number]] for number in running])
-        running = [number for number, stays in zip(running, still_in_the_race(scores)) if stays]
-    for row in table:
-        row += [Outcome("skipped", error="dropped from the race") for _ in folds[len(row) :]]
-    return table
+def racing_rounds(folds: list[Fold]) -> list[Round]:
+    waves = [
+        Round(folds[:count], still_in_the_race, "dropped from the race") for count in range(OPENING_FOLDS, len(folds))
+    ]
+    return [*waves, Round(folds)]
 
 
 def still_in_the_race(scores: np.ndarray) -> np.ndarray:

@@ -1,19 +1,44 @@
-"""Procedures: generators that ask for a round of pairs, are sent the outcomes, and at last return a result.
+"""Search methods: generators that ask for a round of pairs, are sent the outcomes, and at last return a result.
 
 They know nothing of clusters or journals, so they compose. Nested CV is several of them run together.
 """
 
+import math
 from collections.abc import Callable, Generator
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cvdist.errors import InputError
-from cvdist.pairs import Candidate, Fold, Outcome, Pair, Want
+from cvdist.pairs import OUT_OF_TIME, Candidate, Fold, Outcome, Pair, Want
 
 T = TypeVar("T")
-Procedure = Generator[list[Pair], list[Outcome], T]
-Table = list[list[Outcome]]  # a row for each candidate, a column for each fold
+SearchMethod = Generator[list[Pair], list[Outcome], T]
+ScoreTable = list[list[Outcome]]  # a row for each candidate, a column for each fold
 
 MAX_PAIRS = 2_000_000
+RESERVE = 0.4  # of the time left in a budget, for the rounds that follow
+
+
+@dataclass(frozen=True)
+class Judge:
+    """How a method learns how good a candidate is, and how much more it can afford."""
+
+    scores: Callable[[list[Outcome], list[Fold]], np.ndarray]  # of one candidate, on those folds
+    slot_seconds_left: Callable[[], float]
+    want: Want = "scores"
+
+
+@dataclass(frozen=True)
+class Round:
+    """One comparison of the candidates that are left. Pairs from earlier rounds are not fitted again."""
+
+    folds: list[Fold]
+    survivors: Callable[[np.ndarray], np.ndarray] | None = None  # a mask, from the (candidate, fold) scores
+    reason: str = ""  # why the others were dropped
+    cheaper: Callable[[Candidate], Candidate] = lambda candidate: candidate  # what is fitted in its place
+    effort: float = 1.0  # the cost of such a fit, as a share of the real one's
 
 
 def check_size(candidates: int, folds: int) -> None:
@@ -24,20 +49,66 @@ def check_size(candidates: int, folds: int) -> None:
         )
 
 
-def every_pair(candidates: list[Candidate], folds: list[Fold], want: Want = "scores") -> Procedure[Table]:
-    outcomes = yield [Pair(candidate, fold, want) for candidate in candidates for fold in folds]
+def every_pair(candidates: list[Candidate], folds: list[Fold], want: Want = "scores") -> SearchMethod[ScoreTable]:
+    outcomes = yield [Pair(candidate, fold, want, optional=True) for candidate in candidates for fold in folds]
     return [outcomes[start : start + len(folds)] for start in range(0, len(outcomes), len(folds))]
 
 
-def together(procedures: list[Procedure[Any]]) -> Procedure[list[Any]]:
-    """Run procedures side by side, so that each round holds the pairs of them all."""
-    results: list[Any] = [None] * len(procedures)
-    answers: dict[int, Any] = dict.fromkeys(range(len(procedures)))
+def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) -> SearchMethod[ScoreTable]:
+    """Drop candidates round by round. The table is the last round's, with `skipped` where a pair was not reached."""
+    done: dict[tuple[Candidate, Fold], Outcome] = {}
+    running, dropped = list(candidates), dict[Candidate, str]()
+    for now, following in zip(rounds, [*rounds[1:], None]):
+        if following and len(running) < 2:
+            continue
+        entrants = list(map(now.cheaper, running))
+        wanted = [
+            key for key in dict.fromkeys((each, fold) for each in entrants for fold in now.folds) if key not in done
+        ]
+        if pairs := [Pair(*key, judge.want, optional=not done) for key in wanted]:
+            done.update(zip(wanted, (yield pairs)))
+        if following is None or now.survivors is None:
+            break
+        table = [[done[each, fold] for fold in now.folds] for each in entrants]
+        scores = np.array([judge.scores(row, now.folds) for row in table])
+        stays = now.survivors(scores) & [all(each.status in ("ok", "error") for each in row) for row in table]
+        new_folds = sum((following.cheaper(running[0]), fold) not in done for fold in following.folds)
+        costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
+        room = judge.slot_seconds_left() * (1 if following is rounds[-1] else 1 - RESERVE)
+        affordable = _affordable(scores.mean(axis=1), stays, costs * following.effort / now.effort, room)
+        for candidate, row, good, kept in zip(running, table, stays, affordable):
+            if not kept:
+                dropped[candidate] = OUT_OF_TIME if good or row[0].status == "skipped" else now.reason
+        running = [each for each in running if each not in dropped]
+    final = rounds[-1]
+    return [
+        [done.get((final.cheaper(each), fold)) or Outcome("skipped", error=dropped[each]) for fold in final.folds]
+        for each in candidates
+    ]
+
+
+def _affordable(means: np.ndarray, stays: np.ndarray, costs: np.ndarray, seconds: float) -> np.ndarray:
+    """The best of those that stay, as far as the time goes, and always at least one."""
+    order = [at for at in np.argsort(-means, kind="stable") if stays[at]]
+    count = max(1, int(np.searchsorted(np.cumsum(costs[order]), seconds)))
+    return np.isin(np.arange(len(means)), order[:count])
+
+
+def best_share(scores: np.ndarray, share: float, least: int) -> np.ndarray:
+    """A mask of the candidates with the best means."""
+    count = max(least, math.ceil(len(scores) * share - 1e-9))
+    return np.isin(np.arange(len(scores)), np.argsort(-scores.mean(axis=1), kind="stable")[:count])
+
+
+def together(methods: list[SearchMethod[Any]]) -> SearchMethod[list[Any]]:
+    """Run methods side by side, so that each round holds the pairs of them all."""
+    results: list[Any] = [None] * len(methods)
+    answers: dict[int, Any] = dict.fromkeys(range(len(methods)))
     while True:
         requests = {}
         for number, answer in answers.items():
             try:
-                requests[number] = procedures[number].send(answer)
+                requests[number] = methods[number].send(answer)
             except StopIteration as end:
                 results[number] = end.value
         if not requests:
@@ -46,10 +117,10 @@ def together(procedures: list[Procedure[Any]]) -> Procedure[list[Any]]:
         answers = {number: [next(outcomes) for _ in pairs] for number, pairs in requests.items()}
 
 
-def carry_out(procedure: Procedure[T], evaluate: Callable[[list[Pair]], list[Outcome]]) -> T:
+def run_method(method: SearchMethod[T], evaluate: Callable[[list[Pair]], list[Outcome]]) -> T:
     try:
-        pairs = next(procedure)
+        pairs = next(method)
         while True:
-            pairs = procedure.send(evaluate(pairs))
+            pairs = method.send(evaluate(pairs))
     except StopIteration as end:
         return end.value

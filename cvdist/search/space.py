@@ -70,7 +70,9 @@ class Range:
 
 
 @dataclass(eq=False)
-class Family:
+class ModelSpace:
+    """Owns one model's estimator and grids, and the candidates that have been made from them."""
+
     name: str
     estimator: Any
     grids: list[dict[str, Any]]  # values are lists, Ranges or SciPy distributions, under the user's spelling

@@ -7,6 +7,7 @@ from cvdist.shortcuts.boosting import GradientBoosting, HistogramBoosting
 from cvdist.shortcuts.branches import Branches
 from cvdist.shortcuts.elastic_net import ElasticNetGram
 from cvdist.shortcuts.forest import Forest
+from cvdist.shortcuts.known import type_name
 from cvdist.shortcuts.lightgbm_rounds import LightGBMRounds
 from cvdist.shortcuts.neighbours import Neighbours
 from cvdist.shortcuts.pca import PrincipalComponents
@@ -31,10 +32,8 @@ SHORTCUTS: tuple[type[Shortcut], ...] = (
     PrincipalComponents,
     Branches,
 )
-# By name, so that no library is imported just to ask whether a model is one of its own.
 _BY_TYPE = {name: shortcut for shortcut in SHORTCUTS for name in shortcut.serves}
 
 
-def shortcut_for_type(model: Any) -> type[Shortcut] | None:
-    kind = type(model)
-    return _BY_TYPE.get(f"{kind.__module__.partition('.')[0]}.{kind.__qualname__}")
+def shortcut_for(model: Any) -> type[Shortcut] | None:
+    return _BY_TYPE.get(type_name(type(model)))

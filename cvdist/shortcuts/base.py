@@ -4,15 +4,14 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
-
-class Decline(Exception):
-    """The shortcut cannot be exact here, or would not pay. The step is fitted the ordinary way."""
+from cvdist.pairs import StepKey
 
 
 class Shortcut(ABC):
     """Serves one family of candidates on one fold. It never slices, scores or handles errors.
 
-    For each candidate, in the order given by `order`, `prepare` is called and then `fit`.
+    For each candidate, in the order given by `order`, `prepare` is called unless the work at hand `covers` it, and
+    then `fit`. Either may raise `Decline`.
     Any candidate may come first, because a family can be divided between workers.
     """
 
@@ -20,11 +19,12 @@ class Shortcut(ABC):
     serves: ClassVar[set[str]]  # exact types, as "package.Class"
     varies: ClassVar[set[str]]  # the parameters that may differ within a family
     stands_in: ClassVar[bool] = False  # `fit` returns something that only built-in scorers may see
+    stays_finite: ClassVar[bool] = False  # its models predict finite values for finite rows
 
     owns_rows = False  # nothing else reads `X`, so it may be overwritten
 
-    def __init__(self, X: Any, y: Any, weights: Any, siblings: int) -> None:
-        self.X, self.y, self.weights, self.siblings = X, y, weights, siblings
+    def __init__(self, X: Any, y: Any, weights: Any, key: StepKey) -> None:
+        self.X, self.y, self.weights, self.siblings = X, y, weights, key.siblings
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
@@ -41,8 +41,12 @@ class Shortcut(ABC):
         return ()
 
     @abstractmethod
-    def prepare(self, model: Any) -> bool:
-        """Do the shared work unless what is at hand covers this model. Returns whether it did."""
+    def covers(self, model: Any) -> bool:
+        """Whether the shared work at hand is enough for this model."""
+
+    @abstractmethod
+    def prepare(self, model: Any) -> None:
+        """Do the shared work that this model needs."""
 
     @abstractmethod
     def fit(self, model: Any) -> Any:
@@ -52,9 +56,9 @@ class Shortcut(ABC):
         fitted = self.fit(model)
         return fitted, fitted.transform(self.X)
 
-    def fit_plainly(self, model: Any) -> Any:
+    def fit_plainly(self, model: Any, **keywords: Any) -> Any:
         weights = {} if self.weights is None else {"sample_weight": self.weights}
-        return copy.deepcopy(model).fit(self.X, self.y, **weights)
+        return copy.deepcopy(model).fit(self.X, self.y, **weights, **keywords)
 
     def relabel(self, fitted: Any, model: Any) -> Any:
         """A shallow copy of a fitted sibling that carries this model's parameters."""
@@ -74,14 +78,11 @@ class Truncation(Shortcut):
         return (-getattr(model, cls.size),)
 
     def covers(self, model: Any) -> bool:
-        return bool(getattr(model, self.size) <= getattr(self.largest, self.size))
+        return self.largest is not None and bool(getattr(model, self.size) <= getattr(self.largest, self.size))
 
-    def prepare(self, model: Any) -> bool:
-        if self.largest is not None and self.covers(model):
-            return False
+    def prepare(self, model: Any) -> None:
         self.largest = None  # free it before the next one grows
         self.largest = self.fit_plainly(model)
-        return True
 
     def fit(self, model: Any) -> Any:
         fitted = self.relabel(self.largest, model)

@@ -5,7 +5,7 @@ That holds with early stopping too: a run stops at the same round whatever its l
 
 from typing import Any
 
-from cvdist.bridge import internals
+from cvdist.compat import estimators
 from cvdist.shortcuts.base import Truncation, is_count
 
 
@@ -38,6 +38,6 @@ class HistogramBoosting(Truncation):
         return is_count(model.max_iter) and not model.verbose and not callable(model.scoring)
 
     def truncate(self, fitted: Any, size: int) -> None:
-        internals.keep_histogram_rounds(fitted, size)
+        estimators.keep_histogram_rounds(fitted, size)
         fitted.train_score_ = fitted.train_score_[: size + 1]
         fitted.validation_score_ = fitted.validation_score_[: size + 1]

@@ -5,10 +5,11 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import clone
 
-from cvdist.bridge import internals
-from cvdist.bridge.steps import leaves_input_alone
+from cvdist.compat import estimators
+from cvdist.errors import Decline
 from cvdist.fingerprint import Fingerprinter
-from cvdist.shortcuts.base import Decline, Shortcut
+from cvdist.shortcuts.base import Shortcut
+from cvdist.shortcuts.known import is_known
 
 KEPT_PER_BRANCH = 4
 
@@ -25,23 +26,26 @@ class Branches(Shortcut):
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
-        # The rows are kept for the whole family, so no branch may be one that could write into them.
-        plain = model.n_jobs in (None, 1) and not model.verbose and not internals.has_output_setting(model)
-        return plain and leaves_input_alone(model)
+        return model.n_jobs in (None, 1) and not model.verbose and not estimators.settings_of(model)
 
-    def prepare(self, model: Any) -> bool:
+    def covers(self, model: Any) -> bool:
+        return any(isinstance(step, _Remembering) and step.done for _, step, *_ in self._branches(model))
+
+    def prepare(self, model: Any) -> None:
         if self.weights is not None or get_config()["transform_output"] != "default":
-            raise Decline
-        attribute = "transformers" if hasattr(model, "transformers") else "transformer_list"
-        declared = getattr(model, attribute)
-        branches = [(name, self._remembering(name, step, columns), *columns) for name, step, *columns in declared]
-        reused = any(isinstance(step, _Remembering) and step.done for _, step, *_ in branches)
-        setattr(model, attribute, branches)
-        try:
-            self.output = model.fit_transform(self.X, self.y)
-        except BaseException:
-            self.kept.clear()
-            raise
+            raise Decline("it has weights, or an output type is set")
+
+    def fit(self, model: Any) -> Any:
+        return self.fit_transform(model)[0]
+
+    def fit_transform(self, model: Any) -> tuple[Any, Any]:
+        attribute = _attribute_of(model)
+        declared, watched = getattr(model, attribute), None if is_known(model) else (self.X, self.y)
+        before = self.fingerprint(watched)
+        setattr(model, attribute, self._branches(model))
+        output = model.fit_transform(self.X, self.y)
+        if self.fingerprint(watched) != before:
+            raise Decline("a branch writes into its rows")
         # Leave a real model behind. A ColumnTransformer keeps fitted branches apart; a FeatureUnion in place.
         fitted_attribute = "transformers_" if attribute == "transformers" else attribute
         fitted = getattr(model, fitted_attribute)
@@ -50,21 +54,27 @@ class Branches(Shortcut):
             (name, step.step if isinstance(step, _Remembering) else step, *rest) for name, step, *rest in fitted
         ]
         setattr(model, fitted_attribute, unwrapped)
-        return not reused
+        return model, output
+
+    def _branches(self, model: Any) -> list[tuple[Any, ...]]:
+        declared = getattr(model, _attribute_of(model))
+        return [(name, self._remembering(name, step, columns), *columns) for name, step, *columns in declared]
 
     def _remembering(self, name: str, step: Any, columns: list[Any]) -> Any:
-        if isinstance(step, str) or not hasattr(step, "fit_transform"):
+        if isinstance(step, str):
             return step
+        if not hasattr(step, "fit_transform"):
+            return clone(step)
         kept, key = self.kept.setdefault(name, {}), self.fingerprint(step, columns)
         if key not in kept and len(kept) >= KEPT_PER_BRANCH:
             kept.popitem()
-        return kept.setdefault(key, _Remembering(step))
+        if key not in kept:
+            kept[key] = _Remembering(step)
+        return kept[key]
 
-    def fit(self, model: Any) -> Any:
-        return model
 
-    def fit_transform(self, model: Any) -> tuple[Any, Any]:
-        return model, self.output
+def _attribute_of(model: Any) -> str:
+    return "transformers" if hasattr(model, "transformers") else "transformer_list"
 
 
 class _Remembering:

@@ -11,8 +11,9 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.validation import validate_data
 
-from cvdist.bridge import internals
-from cvdist.shortcuts.base import Decline, Shortcut
+from cvdist.compat import estimators
+from cvdist.errors import Decline
+from cvdist.shortcuts.base import Shortcut
 
 COLUMNS_PER_SIBLING = 200  # beyond this, forming the matrix costs more than it saves
 MAX_COLUMNS = 5000
@@ -24,6 +25,7 @@ class ElasticNetGram(Shortcut):
     label = "Gram matrix"
     serves = {"sklearn.Lasso", "sklearn.ElasticNet"}
     varies = {"alpha", "l1_ratio", "tol", "max_iter", "positive", "random_state", "copy_X", "warm_start"}
+    stays_finite = True
     gram: Any = None
 
     @classmethod
@@ -35,12 +37,13 @@ class ElasticNetGram(Shortcut):
     def family(cls, model: Any) -> Any:
         return cls.__name__, model.fit_intercept
 
-    def prepare(self, model: Any) -> bool:
-        if self.gram is not None:
-            return False
+    def covers(self, model: Any) -> bool:
+        return self.gram is not None
+
+    def prepare(self, model: Any) -> None:
         widest = min(MAX_COLUMNS, COLUMNS_PER_SIBLING * self.siblings)
         if sparse.issparse(self.X) or np.shape(self.X)[1] > min(len(self.X), widest):
-            raise Decline
+            raise Decline("the rows are sparse or wide")
         template = clone(model)
         floats = [np.float64, np.float32]
         X, y = validate_data(
@@ -54,14 +57,13 @@ class ElasticNetGram(Shortcut):
             y_numeric=True,
         )
         if X.dtype != np.float64:
-            raise Decline  # in float32 the two forms differ by up to 5e-3
-        y, gram, Xy, self.offsets = internals.elastic_net_system(X, y, self.weights, model.fit_intercept)
+            raise Decline("the rows are float32")  # in float32 the two forms differ by up to 5e-3
+        y, gram, Xy, self.offsets = estimators.elastic_net_system(X, y, self.weights, model.fit_intercept)
         self.seen = {name: value for name, value in vars(template).items() if name.endswith("_in_")}
         self.targets = np.ascontiguousarray(y.reshape(len(y), -1).T)
         self.Xy = np.ascontiguousarray(Xy.reshape(len(Xy), -1).T)
         self.shape_only = np.broadcast_to(0.0, X.shape)
         self.gram, self.X = gram, None
-        return True
 
     def fit(self, model: Any) -> Any:
         settings = {name: getattr(model, name) for name in ("l1_ratio", "tol", "max_iter", "positive")}
@@ -73,14 +75,18 @@ class ElasticNetGram(Shortcut):
         if not np.isfinite(coefficients).all() or any(
             map(self._could_drift, self.targets, self.Xy, coefficients, iterations)
         ):
-            raise Decline
+            raise Decline("rounding in the Gram matrix could show in the score")
         which: Any = 0 if len(paths) == 1 else slice(None)
         vars(model).update(self.seen, coef_=coefficients[which], dual_gap_=gaps[which], n_iter_=iterations[which])
-        internals.set_intercept(model, self.offsets)
+        estimators.set_intercept(model, self.offsets)
         return model
 
     def _could_drift(self, y: Any, Xy: Any, weights: Any, passes: int) -> bool:
-        """Rounding grows with each pass and with the target's size, and must stay far below the model's own error."""
+        """Whether rounding could come near the model's own error.
+
+        It grows with each pass and with the target's size. Offsets add to it, because they cancel in a prediction.
+        """
         total = y @ y
         error = np.sqrt(max(0, total - 2 * Xy @ weights + weights @ self.gram @ weights) / len(y))
-        return bool(passes * np.finfo(float).eps * np.sqrt(total / len(y)) > MAX_DRIFT * max(1, error))
+        size = passes * np.sqrt(total / len(y)) + np.abs(self.offsets[0]) @ np.abs(weights)
+        return bool(np.finfo(float).eps * size > MAX_DRIFT * min(max(1, error), np.sqrt(total / len(y))))

@@ -26,8 +26,9 @@ class Forest(Truncation):
         return -depth_limit(model), -model.n_estimators
 
     def covers(self, model: Any) -> bool:
-        trees = self.largest.estimators_[: model.n_estimators]
-        return super().covers(model) and grows_alike(self.largest, trees, model)
+        return super().covers(model) and grows_alike(
+            self.largest, self.largest.estimators_[: model.n_estimators], model
+        )
 
     def truncate(self, fitted: Any, size: int) -> None:
         fitted.estimators_ = fitted.estimators_[:size]

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cvdist.compat import boosters
 from cvdist.shortcuts.base import Truncation, is_count
 
 # LightGBM has many aliases for the number of rounds and for early stopping, so extra keywords are allow-listed.
@@ -17,6 +18,7 @@ class LightGBMRounds(Truncation):
     serves = {"lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor"}
     size = "n_estimators"
     varies = {size}
+    kept_after: list[int]
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
@@ -29,8 +31,15 @@ class LightGBMRounds(Truncation):
         # Not vars(): set_params keeps a second copy of what it is given.
         return type(model), sorted({**model.get_params(), cls.size: None}.items())
 
+    def prepare(self, model: Any) -> None:
+        # A round that finds no split adds no tree, and training goes on. So the trees are counted after each round.
+        self.largest, self.kept_after = None, []
+        self.largest = self.fit_plainly(
+            model, callbacks=[lambda env: self.kept_after.append(env.model.current_iteration())]
+        )
+
     def truncate(self, fitted: Any, size: int) -> None:
-        fitted._other_params = {**fitted._other_params, self.size: size}
-        if size < fitted.booster_.current_iteration():
-            text = fitted.booster_.model_to_string(num_iteration=size)
-            fitted._Booster = type(fitted.booster_)(model_str=text)
+        boosters.set_lightgbm_keywords(fitted, boosters.lightgbm_keywords(fitted) | {self.size: size})
+        if (kept := self.kept_after[size - 1]) < fitted.booster_.current_iteration():
+            text = fitted.booster_.model_to_string(num_iteration=kept)
+            boosters.set_booster(fitted, type(fitted.booster_)(model_str=text))

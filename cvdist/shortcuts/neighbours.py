@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvdist.bridge import internals
-from cvdist.bridge.fitting import count_rows, take_rows
-from cvdist.shortcuts.base import Decline, Shortcut, is_count
+from cvdist.compat import estimators
+from cvdist.compat.fitting import count_rows, take_rows
+from cvdist.errors import Decline
+from cvdist.shortcuts.base import Shortcut, is_count
 
 MAX_NEIGHBOURS_HELD = 50_000_000
 EUCLIDEAN = ("euclidean", "sqeuclidean", "l2")
@@ -34,16 +35,16 @@ class Neighbours(Shortcut):
     def order(cls, model: Any) -> tuple[float, ...]:
         return (-model.n_neighbors,)
 
-    def prepare(self, model: Any) -> bool:
+    def covers(self, model: Any) -> bool:
+        return self.largest is not None and model.n_neighbors <= self.largest.n_neighbors
+
+    def prepare(self, model: Any) -> None:
         rows = count_rows(self.X)
         # From half the rows on, algorithm="auto" changes its mind.
         if model.n_neighbors >= rows // 2 or rows * model.n_neighbors > MAX_NEIGHBOURS_HELD:
-            raise Decline
-        if self.largest is not None and model.n_neighbors <= self.largest.n_neighbors:
-            return False
+            raise Decline("there are too many neighbours for the rows")
         self.largest = self.fit_plainly(model)
         self.queries: dict[int, _Query] = {}
-        return True
 
     def fit(self, model: Any) -> Any:
         def kneighbors(X: Any, return_distance: bool = True) -> Any:
@@ -54,7 +55,7 @@ class Neighbours(Shortcut):
 
         stand_in = self.relabel(self.largest, model)
         stand_in.kneighbors = kneighbors
-        internals.always_ask_kneighbors(stand_in)
+        estimators.always_ask_kneighbors(stand_in)
         return stand_in
 
 
@@ -62,7 +63,7 @@ class _Query:
     def __init__(self, model: Any, X: Any) -> None:
         self.model, self.X = model, X
         self.distances, self.neighbours = model.kneighbors(X, model.n_neighbors + 1)
-        self.algorithm, self.fitted, targets = internals.neighbour_search(model)
+        self.algorithm, self.fitted, targets = estimators.neighbour_search(model)
         self.safe_up_to = _first_tie_that_matters(self.distances, targets[self.neighbours])
         self.last: tuple[int, Any, Any] = (0, None, None)
 
@@ -79,11 +80,11 @@ class _Query:
         if self.algorithm != "brute" or not tied.any():
             return np.flatnonzero(tied)
         if self.model.effective_metric_ not in (*EUCLIDEAN, "cosine"):
-            raise Decline  # classifiers vote in another routine then, with its own way with ties
+            raise Decline("neighbours are tied")  # classifiers vote in another routine then, with its own way with ties
         # Matrix products round differently in other shapes, unless all the numbers are whole.
         if self.model.effective_metric_ == "cosine" or not (_is_whole(self.X) and _is_whole(self.fitted)):
             return np.arange(len(tied))
-        count = max(tied.sum(), internals.rows_for_same_brute_strategy(len(tied), count_rows(self.fitted)))
+        count = max(tied.sum(), estimators.rows_for_same_brute_strategy(len(tied), count_rows(self.fitted)))
         return np.argsort(~tied, kind="stable")[:count]
 
 

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cvdist.bridge import internals
-from cvdist.shortcuts.base import Decline, Shortcut, is_count
+from cvdist.compat import estimators
+from cvdist.errors import Decline
+from cvdist.shortcuts.base import Shortcut, is_count
+
+RANDOMISED = "the solver is a randomised one, which depends on n_components"
 
 
 class PrincipalComponents(Shortcut):
@@ -25,19 +28,19 @@ class PrincipalComponents(Shortcut):
     def order(cls, model: Any) -> tuple[float, ...]:
         return (-model.n_components,)
 
-    def prepare(self, model: Any) -> bool:
-        if self.largest is not None and model.n_components <= self.largest.n_components:
-            return False
+    def covers(self, model: Any) -> bool:
+        return self.largest is not None and model.n_components <= self.largest.n_components
+
+    def prepare(self, model: Any) -> None:
         rows, columns = np.shape(self.X)
         tall_or_small = (columns <= 1000 and rows >= 10 * columns) or max(rows, columns) <= 500
         if sparse.issparse(self.X) or (model.svd_solver == "auto" and not tall_or_small):
-            raise Decline  # the solver would be a randomised one, which depends on n_components
+            raise Decline(RANDOMISED)
         largest = copy.deepcopy(model)
         self.projected = largest.fit_transform(self.X)
-        if internals.pca_solver(largest) not in ("full", "covariance_eigh"):
-            raise Decline
+        if estimators.pca_solver(largest) not in ("full", "covariance_eigh"):
+            raise Decline(RANDOMISED)
         self.largest = largest
-        return True
 
     def fit(self, model: Any) -> Any:
         fitted, count = self.relabel(self.largest, model), model.n_components
@@ -51,7 +54,7 @@ class PrincipalComponents(Shortcut):
         return fitted
 
     def fit_transform(self, model: Any) -> tuple[Any, Any]:
-        if internals.pca_solver(self.largest) == "covariance_eigh":
+        if estimators.pca_solver(self.largest) == "covariance_eigh":
             return super().fit_transform(model)
         # The full solver returns its own U times S, which `transform` matches only to rounding.
         columns = getattr(self.projected, "iloc", self.projected)

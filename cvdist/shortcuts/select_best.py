@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cvdist.shortcuts.base import Decline, Shortcut
+from cvdist.errors import Decline
+from cvdist.shortcuts.base import Shortcut
 
 
 class FeatureScores(Shortcut):
@@ -13,14 +14,14 @@ class FeatureScores(Shortcut):
     varies = {"k", "percentile"}
     scored: Any = None
 
-    def prepare(self, model: Any) -> bool:
+    def covers(self, model: Any) -> bool:
         wanted = getattr(model, "k", "all")
         if wanted != "all" and wanted > np.shape(self.X)[1]:
-            raise Decline  # its own fit warns
-        if self.scored is not None:
-            return False
+            raise Decline("k is more than the number of columns")  # its own fit warns
+        return self.scored is not None
+
+    def prepare(self, model: Any) -> None:
         self.scored = self.fit_plainly(model)
-        return True
 
     def fit(self, model: Any) -> Any:
         return self.relabel(self.scored, model)

@@ -18,9 +18,10 @@ from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.utils.validation import validate_data
 
-from cvdist.bridge import internals
-from cvdist.bridge.fitting import take_rows
-from cvdist.shortcuts.base import Decline, Shortcut
+from cvdist.compat import estimators
+from cvdist.compat.fitting import take_rows
+from cvdist.errors import Decline
+from cvdist.shortcuts.base import Shortcut
 
 MAX_ROWS = 11_000  # a matrix of about 1 GB
 MIN_COLUMNS = 20  # with fewer, libsvm's own kernel is about as cheap as a look-up
@@ -50,15 +51,15 @@ class KernelMatrix(Shortcut):
     def order(cls, model: Any) -> tuple[float, ...]:
         return model.C, model.epsilon
 
-    def prepare(self, model: Any) -> bool:
+    def covers(self, model: Any) -> bool:
+        return self.kernel is not None or self._repeats_previous(model)
+
+    def prepare(self, model: Any) -> None:
         if self.previous is None and self._matrix_pays(model):
             self.previous = None, None
             self.kernel = _Kernel(model, self.X)
-            return True
-        if self.kernel is None and not self._repeats_previous(model):
+        else:
             self.previous = self.order(model), self.fit_plainly(model)
-            return True
-        return False
 
     def fit(self, model: Any) -> Any:
         if self.kernel is not None and not self._repeats_previous(model):
@@ -118,7 +119,7 @@ class _Kernel:
 
     def _training_matrix(self) -> Any:
         if self.gamma <= 0:
-            raise Decline
+            raise Decline("gamma is zero")
         rows = len(self.X)
         offset = {"linear": 0, "rbf": 1, "poly": abs(self.model.coef0)}[self.model.kernel] / self.gamma
         slack = 16 * np.finfo(float).eps * (self.squares.max() + offset)
@@ -130,7 +131,7 @@ class _Kernel:
             edges = np.nonzero(low != high)
             on_edge += len(edges[0])
             if on_edge > 1000 + rows * rows // 500 or not np.isfinite(low).all():
-                raise Decline
+                raise Decline("too many kernel values lie on a rounding edge")
             low[edges] = [self._exactly(start + i, j) for i, j in zip(*edges)]
             matrix[start:stop, :stop], matrix[:stop, start:stop] = low, low.T
         np.fill_diagonal(matrix, [self._exactly(i, i) for i in range(rows)])  # libsvm keeps these as float64
@@ -140,7 +141,7 @@ class _Kernel:
         if id(X) not in self._scored:
             rows = validate_data(self.model, X, dtype=np.float64, order="C", reset=False)
             if len(rows) > 2 * MAX_ROWS:
-                raise Decline
+                raise Decline("there are too many rows to score")
             matrix, step = rows @ self.X.T, max(16, BLOCK_CELLS // len(self.X))
             for start in range(0, len(rows), step):
                 block = slice(start, start + step)
@@ -152,7 +153,7 @@ class _Kernel:
 def _stand_in(on_matrix: Any, kernel: _Kernel) -> Any:
     """The real model, answering from the shared matrix wherever rounding cannot change a score."""
     real = copy.copy(on_matrix)
-    internals.give_svm_its_vectors(real, kernel.X, kernel.model.kernel, kernel.gamma)
+    estimators.give_svm_its_vectors(real, kernel.X, kernel.model.kernel, kernel.gamma)
     vars(real).update({name: value for name, value in vars(kernel.model).items() if name.endswith("_in_")})
     # Kernel values carry a rounding error in proportion to these, and coefficients multiply it.
     scale = max(1, np.abs(kernel.matrix.diagonal()).max()) * max(1, kernel.gamma * kernel.squares.max())
@@ -165,7 +166,7 @@ def _stand_in(on_matrix: Any, kernel: _Kernel) -> Any:
             values = getattr(on_matrix, method)(matrix)
             if not is_classifier(real):
                 return values
-            margins = internals.svm_margins(on_matrix, matrix).reshape(len(values), -1)
+            margins = estimators.svm_margins(on_matrix, matrix).reshape(len(values), -1)
         close = (np.abs(margins) < TOO_CLOSE_TO_CALL).any(axis=1)
         if method == "decision_function":
             close |= _has_near_twin(values.reshape(len(values), -1))

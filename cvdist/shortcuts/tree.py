@@ -29,11 +29,11 @@ class UnreachedDepth(Shortcut):
     def order(cls, model: Any) -> tuple[float, ...]:
         return (-depth_limit(model),)
 
-    def prepare(self, model: Any) -> bool:
-        if self.grown is not None and grows_alike(self.grown, [self.grown], model):
-            return False
+    def covers(self, model: Any) -> bool:
+        return self.grown is not None and grows_alike(self.grown, [self.grown], model)
+
+    def prepare(self, model: Any) -> None:
         self.grown = self.fit_plainly(model)
-        return True
 
     def fit(self, model: Any) -> Any:
         return self.relabel(self.grown, model)

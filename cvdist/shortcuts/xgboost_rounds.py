@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from cvdist.compat import boosters
 from cvdist.shortcuts.base import Truncation, is_count
 
 
@@ -19,4 +20,4 @@ class XGBoostRounds(Truncation):
         return is_count(model.n_estimators) and plain and not extras
 
     def truncate(self, fitted: Any, size: int) -> None:
-        fitted._Booster = fitted.get_booster()[:size]
+        boosters.set_booster(fitted, fitted.get_booster()[:size])

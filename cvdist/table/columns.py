@@ -1,5 +1,6 @@
 """Deciding what each column holds, and converting it. Nothing ambiguous is guessed."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -24,23 +25,36 @@ _TRUTHS = {"true": 1.0, "false": 0.0}
 
 @dataclass
 class Column:
+    """A column's values, and what was decided about it."""
+
     kind: Kind
     values: pd.Series
     note: str = ""
     style: dict[str, Any] = field(default_factory=dict)  # decimal, day_first: for files that leave them open
+    every_row: pd.Series | None = None  # where only some rows were asked for, but the others came for free
 
 
 def convert(
     table: RawTable,
-    kinds: dict[str, Kind | None],
+    kinds: Mapping[str, Kind | None],
     options: ReadOptions,
-    styles: dict[str, dict[str, Any]] | None = None,
+    styles: Mapping[str, dict[str, Any]] | None = None,
+    rows: np.ndarray | None = None,
+    same_file: bool = False,
 ) -> dict[str, Column]:
-    """Convert the named columns, inferring the kind of those that have none."""
-    file_style = _FileStyle(table)
+    """Convert the named columns, inferring the kind of those that have none.
+
+    With the mask `rows`, no other row has a say. `styles` yield to what the cells show, unless `same_file`.
+    """
+    file_style = _FileStyle(table, rows)
 
     def one(name: str) -> Column:
-        column = _Reader(table, name, options, file_style, (styles or {}).get(name, {})).read(kinds[name])
+        style = (styles or {}).get(name, {})
+        settings = options.model_copy(update=style) if same_file and style else options
+        if rows is not None and (column := _Reader(table, name, settings, file_style, style).if_plain(kinds[name])):
+            return Column("number", column.values[rows].reset_index(drop=True), every_row=column.values)
+        part = table if rows is None else table.column(name).keep(rows)
+        column = _Reader(part, name, settings, file_style, style).read(kinds[name])
         if column.kind == "number" and options.missing:  # -999 is a gap whether stored as -999.0 or as a number
             column.values = column.values.mask(column.values.isin(pd.to_numeric(options.missing, errors="coerce")))
         return column
@@ -62,25 +76,40 @@ def _sample(cells: Any) -> Any:
 class _FileStyle:
     """What the file's other columns show of how it is written."""
 
-    def __init__(self, table: RawTable) -> None:
-        self.table = table
+    def __init__(self, table: RawTable, rows: np.ndarray | None) -> None:
+        self.table, self.rows = table, rows
 
     @cached_property
     def decimal(self) -> str | None:
         proven = set()
         for column in filter(is_text, self.table.cells.columns):
-            spellings = numbers.Spellings(pc.unique(pc.utf8_trim_whitespace(_sample(column))))
+            cells = _sample(column if self.rows is None else column.filter(self.rows))
+            spellings = numbers.Spellings(pc.unique(pc.utf8_trim_whitespace(cells)))
             if len(spellings.texts) and spellings.is_number.mean() > 0.9:
                 proven |= {mark for mark in ".," if spellings.proving(mark).any()}
         return proven.pop() if len(proven) == 1 else None
 
 
 class _Reader:
+    """Reads one column."""
+
     def __init__(
         self, table: RawTable, name: str, options: ReadOptions, file: _FileStyle, style: dict[str, Any]
     ) -> None:
         self.table, self.name, self.options, self.file, self.style = table, name, options, file, style
         self.cells = table.cells[name]
+
+    def if_plain(self, kind: Kind | None) -> Column | None:
+        """The column, if it holds numbers that any part of its rows would show to be the same numbers."""
+        if kind not in (None, "number") or self.options.missing:
+            return None
+        if not is_text(self.cells):
+            column = self._already_typed(kind)
+        else:
+            column = self._plain_numbers(self.cells, kind) if self.table.separator == "," else None
+            if column and kind is None and column.values.dtype.kind == "f" and numbers.has_leading_zeros(self.cells):
+                return None  # without the rows that hold fractions, these could be codes
+        return column if column and column.kind == "number" else None
 
     def read(self, kind: Kind | None) -> Column:
         self.given_kind = kind
@@ -159,7 +188,8 @@ class _Reader:
     def _point_is_decimal(self, cells: Any) -> bool:
         if self.options.decimal:
             return self.options.decimal == "."
-        return self.table.separator == "," or bool(numbers.Spellings(_sample(cells)).proving(".").any())
+        usual = self.table.separator == "," and self.style.get("decimal") != ","
+        return usual or bool(numbers.Spellings(_sample(cells)).proving(".").any())
 
     def _finite(self, values: Any) -> Column:
         if pa.types.is_floating(values.type) and pc.any(infinite := pc.is_inf(values)).as_py():

@@ -7,7 +7,8 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, tee
+from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from cvdist.errors import InputError
+from cvdist.errors import InputError, listing
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable, column_names, find_header, folded
 
@@ -33,12 +34,24 @@ class _Layout:
     multiline_cells: bool
 
 
+class _StrayQuote(InputError):
+    def __init__(self, source: str, row: int) -> None:
+        self.row = row
+        super().__init__(
+            f"{source}, row {row}, opens a quote that is never closed, and swallows later rows. Close it, or set "
+            "quotes = false in [data] to read quote marks as text."
+        )
+
+
 class DelimitedFile:
+    """A text file of rows, to be read whole or in blocks."""
+
     def __init__(
         self, source: str, open_file: Callable[[], IO[bytes]], options: ReadOptions, wanted: list[str]
     ) -> None:
         self.source, self._open, self._options = source, open_file, options
         self._encoding = options.encoding or "utf-8"
+        self._quotes, self._quotes_checked, self._notes = options.quotes is not False, False, list[str]()
         try:
             with self._text() as text:
                 lines = list(islice(text, SAMPLE_ROWS))
@@ -53,7 +66,7 @@ class DelimitedFile:
         lines[0] = lines[0].removeprefix("\ufeff")
         try:
             self._layout = self._find_layout(lines, wanted)
-            if re.search(rf'(^|{re.escape(self._layout.separator)}) +"', "".join(lines), re.MULTILINE):
+            if self._quotes and re.search(rf'(^|{re.escape(self._layout.separator)}) +"', "".join(lines), re.MULTILINE):
                 self._tidy_quotes()
         except csv.Error as error:
             raise InputError(
@@ -73,7 +86,7 @@ class DelimitedFile:
         declared = lines[0].strip().lower().startswith("sep=") and lines[0].rstrip("\r\n")[4:5]  # Excel's hint
         names_all = [each for each in SEPARATORS if wanted and _has_header(lines, each, wanted)]
         separator = self._options.separator or declared or max(names_all or SEPARATORS, key=regularity)
-        reader = _parse(lines, separator)
+        reader = _parse(lines, separator, self._quotes)
         rows, ends = zip(*((row, reader.line_num) for row in reader))
         header = self._options.header_row - 1 if self._options.header_row else find_header(list(rows), wanted)
         if header >= len(rows):
@@ -88,11 +101,11 @@ class DelimitedFile:
 
     def _tidy_quotes(self) -> None:
         """Arrow takes a quote after a space for text, so such a file is read from a tidied copy."""
-        self._copy = copy = tempfile.NamedTemporaryFile("w", encoding=self._encoding, newline="")  # noqa: SIM115
-        with self._text() as text:
+        self._folder = tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True)
+        path = Path(self._folder.name, "tidied.csv")
+        with self._text() as text, path.open("w", encoding=self._encoding, newline="") as copy:
             csv.writer(copy, delimiter=self._layout.separator).writerows(_parse(text, self._layout.separator))
-        copy.flush()
-        self._open = lambda: open(copy.name, "rb")  # noqa: SIM115
+        self._open = lambda: path.open("rb")
 
     def _arrow_options(self, careful: Callable[[Any], str] | None = None) -> dict[str, Any]:
         layout = self._layout
@@ -106,6 +119,7 @@ class DelimitedFile:
             ),
             "parse_options": arrow_csv.ParseOptions(
                 delimiter=layout.separator,
+                quote_char='"' if self._quotes else False,
                 ignore_empty_lines=False,
                 invalid_row_handler=careful,
                 newlines_in_values=bool(careful) or layout.multiline_cells,
@@ -117,6 +131,18 @@ class DelimitedFile:
 
     def read(self) -> RawTable:
         try:
+            return self._read()
+        except _StrayQuote as error:
+            if self._layout.separator != "\t":
+                raise
+            self._quotes = False  # many programs write tab-separated text as it is, with no quoting
+            self._notes.append(
+                f"Quote marks in {self.source} are read as text, because row {error.row} has a stray one."
+            )
+            return self._read()
+
+    def _read(self) -> RawTable:
+        try:
             with self._open() as file:
                 cells = arrow_csv.read_csv(file, **self._arrow_options())
         except (pa.ArrowInvalid, UnicodeError):  # uneven rows need the slower reader, which also explains faults
@@ -124,26 +150,40 @@ class DelimitedFile:
         return self._table(cells, 0)
 
     def _table(self, cells: pa.Table, rows_before: int) -> RawTable:
+        if any(map(self._may_hold_rows, cells.columns)):
+            self._check_quotes()
         lines = np.arange(len(cells)) + self._layout.header_row + rows_before + 1
-        table = RawTable(self.source, cells, lines, self._layout.separator)
-        for name in table.names:
-            self._check_for_swallowed_rows(table, name)
-        return table
+        return RawTable(self.source, cells, lines, self._layout.separator, tuple(self._notes))
 
-    def _check_for_swallowed_rows(self, table: RawTable, name: str) -> None:
-        """A quote that is never closed makes one cell of the rows that follow it."""
-        column, width = table.cells[name], len(table.names)
+    def _may_hold_rows(self, column: Any) -> bool:
         texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks if len(chunk))
-        if width < 2 or not any(b"\n" in text or b"\r" in text for text in texts):  # far quicker than asking each cell
+        if not any(b"\n" in text or b"\r" in text for text in texts):  # far quicker than asking each cell
+            return False
+        wide = pc.greater_equal(pc.count_substring(column, self._layout.separator), len(self._layout.names) - 1)
+        return bool(pc.any(pc.and_(wide, pc.match_substring_regex(column, "[\r\n]"))).as_py())
+
+    def _check_quotes(self) -> None:
+        """A stray quote mark makes one cell of the rows that follow it. This finds such cells, in one slow pass."""
+        if self._quotes_checked or self._options.quotes is not None or not self._quotes:
             return
-        suspicious = pc.greater_equal(pc.count_substring(column, table.separator), width - 1)
-        for row in pc.indices_nonzero(pc.and_(suspicious, pc.match_substring_regex(column, "[\r\n]"))).to_pylist():
-            whole_lines = re.split(r"\r\n|\r|\n", column[row].as_py())[1:-1]
-            enough = len(whole_lines) >= (1 if row == len(table) - 1 else 3)
-            if enough and all(line.count(table.separator) == width - 1 for line in whole_lines[:3]):
-                raise InputError(
-                    f"{table.place(row, name)} opens a quote that is never closed, and swallows later rows."
-                )
+        self._quotes_checked, separator, width = True, self._layout.separator, len(self._layout.names)
+        doubtful, done = [], 0
+        with self._text(errors="replace") as text:
+            parsed, unparsed = tee(text)
+            for row, _ in enumerate(reader := _parse(parsed, separator), start=1):
+                lines, done = list(islice(unparsed, reader.line_num - done)), reader.line_num
+                filled = [line for line in lines if line.strip()]
+                if row > self._layout.header_row and len(filled) > 1:
+                    like_rows = all(line.count(separator) >= width - 1 for line in filled)
+                    if not _is_well_quoted(lines, separator) or (like_rows and (separator == "\t" or len(filled) > 4)):
+                        raise _StrayQuote(self.source, row)
+                    if like_rows:
+                        doubtful.append(str(row))
+        if doubtful:
+            self._notes.append(
+                f"In {self.source}, a quoted cell holds several lines that look like rows, at row {listing(doubtful)}. "
+                "If they are rows, set quotes = false in [data]."
+            )
 
     def stream(self) -> Iterator[RawTable]:
         uneven: dict[int, str] = {}
@@ -162,6 +202,7 @@ class DelimitedFile:
         except (pa.ArrowInvalid, UnicodeError) as error:
             if isinstance(error, UnicodeError) or "UTF8" in str(error):
                 raise self._encoding_error() from error
+            self._check_quotes()
             if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
                 raise InputError(
                     f"Cannot read {self.source}: {error}. Look for a quote that is never closed."
@@ -183,16 +224,16 @@ class DelimitedFile:
         return pa.concat_tables([cells, pa.table(list(map(list, zip(*rows))), schema=cells.schema)]).take(order)
 
     def _mend(self, text: str, number: int) -> list[str | None]:
-        row: list[str] = next(_parse([text], self._layout.separator), [])
+        row: list[str] = next(_parse([text], self._layout.separator, self._quotes), [])
         width = len(self._layout.names)
         line = number + self._layout.header_row + 1
+        if "\n" in text or "\r" in text:
+            self._check_quotes()
         if "".join(row[width:]).strip():
             raise InputError(
                 f"{self.source}, row {line}, has {len(row)} cells, but the header has {width}. Put quotes around cells "
                 "that hold the separator, or set separator or header_row in [data]."
             )
-        if text.count('"') % 2 and "\n" in text:
-            raise InputError(f"{self.source}, row {line}, opens a quote that is never closed.")
         return [cell or None for cell in row[:width]] + [None] * (width - len(row))
 
     def _encoding_error(self) -> InputError:
@@ -211,8 +252,17 @@ class DelimitedFile:
         )
 
 
-def _parse(lines: Iterable[str], separator: str) -> Any:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _parse(lines: Iterable[str], separator: str, quotes: bool = True, strict: bool = False) -> Any:
+    quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting, strict=strict)
+
+
+def _is_well_quoted(lines: list[str], separator: str) -> bool:
+    try:
+        list(_parse([re.sub(r'" +(?=[^\w"]|$)', '"', line) for line in lines], separator, strict=True))
+    except csv.Error:
+        return False
+    return True
 
 
 def _has_header(lines: list[str], separator: str, wanted: list[str]) -> bool:

@@ -13,14 +13,7 @@ MAX_LABELS_TO_COMPARE = 1000  # more are codes, in which letter case is likely t
 
 
 def settle_case(table: RawTable, name: str, labels: pd.Series, options: ReadOptions) -> pd.Series:
-    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which.
-
-    Labels past the table's end come from a test file, and take the table's spelling.
-    """
-    if len(labels) > len(table):
-        known = settle_case(table, name, labels.iloc[: len(table)], options)
-        later = labels.iloc[len(table) :]
-        return pd.concat([known, later if options.label_case == "keep" else respelled(later, known.dropna().unique())])
+    """Labels such as "Yes" and "yes" are one label or two, and only the user knows which."""
     if options.label_case == "keep" or labels.head(10 * MAX_LABELS_TO_COMPARE).nunique() > MAX_LABELS_TO_COMPARE:
         return labels
     commonest: dict[str, str] = {}
@@ -33,6 +26,11 @@ def settle_case(table: RawTable, name: str, labels: pd.Series, options: ReadOpti
         f"{table.place(int((labels == odd[0]).argmax()), name)}: {odd[0]!r} and {merged[odd[0]]!r} differ only in "
         'letter case. Set label_case = "merge" in [data] if they are one label, or "keep" if they are two.'
     )
+
+
+def in_known_spelling(labels: pd.Series, known: pd.Series, options: ReadOptions) -> pd.Series:
+    """Other rows' labels, as the rows that have been learnt from spell them."""
+    return labels if options.label_case == "keep" else respelled(labels, known.dropna().unique())
 
 
 def respelled(values: pd.Series, known: Iterable[str]) -> pd.Series:

@@ -27,9 +27,12 @@ Word = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in
 
 
 class ReadOptions(Section):
+    """How to read a table. What is left unset is found from the file."""
+
     encoding: str | None = None
     separator: Annotated[str, Field(min_length=1, max_length=1), BeforeValidator(_tab)] | None = None
     header_row: int | None = Field(default=None, ge=1)
+    quotes: bool | None = None
     sheet: Word | None = None
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None

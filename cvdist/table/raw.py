@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,17 +29,30 @@ def blank(column: Any) -> np.ndarray:
 
 @dataclass(frozen=True)
 class RawTable:
+    """The cells of a file, with what is needed to point at one in a message."""
+
     source: str
     cells: pa.Table
     lines: np.ndarray  # each row's number as a spreadsheet would show it
     separator: str = ""
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.lines)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.cells.column_names
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for name in self.names:
+            found.setdefault(folded(name), []).append(name)
+        return found
+
+    def column(self, name: str) -> "RawTable":
+        return replace(self, cells=pa.table({name: self.cells[name]}))
 
     def keep(self, flags: np.ndarray) -> "RawTable":
         if flags.all():
@@ -52,7 +66,8 @@ class RawTable:
 
     def find(self, name: str, role: str = "") -> str:
         """The column of that name, in whatever letter case."""
-        matches = [name] if name in self.names else [each for each in self.names if folded(each) == folded(name)]
+        matches = self._spellings.get(folded(name), [])
+        matches = [name] if name in matches else matches
         if len(matches) != 1:
             raise InputError(
                 f"{self.source} has no column {name!r}{role and f' ({role})'}. {nearest(name, self.names)}"

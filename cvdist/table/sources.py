@@ -47,10 +47,25 @@ def _explaining(source: str) -> Iterator[None]:
         raise InputError(f"Cannot read {source}: {error or type(error).__name__}") from error
 
 
+def is_plainly_utf8(source: str) -> bool:
+    """Whether a file starts with letters outside ASCII that are valid UTF-8, as other encodings' hardly ever are."""
+    with _explaining(source):
+        system, path = _located(source)
+        if not system.isfile(path):
+            return False
+        with system.open(path, "rb", compression=fsspec.utils.infer_compression(path.lower())) as file:
+            text = file.read(2**22).decode(errors="replace")[:-1]
+    return not text.isascii() and "\ufffd" not in text
+
+
+def _located(source: str) -> tuple[Any, str]:
+    return fsspec.core.url_to_fs(source) if "://" in source else (fsspec.filesystem("file"), source)
+
+
 def _open(source: str, options: ReadOptions, wanted: list[str]) -> Any:
     if source.startswith("sklearn:"):
         return _Whole(_bundled(source))
-    system, path = fsspec.core.url_to_fs(source) if "://" in source else (fsspec.filesystem("file"), source)
+    system, path = _located(source)
     if path.lower().endswith((".parquet", ".pq")) or ("http" not in system.protocol and system.isdir(path)):
         return _Parquet(source, system, path)
     if path.lower().endswith(WORKBOOKS):

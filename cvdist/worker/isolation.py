@@ -1,25 +1,28 @@
 """Running a batch in a child process, which a crash, a hang or a memory limit can end instead of the worker.
 
-The child is started afresh rather than forked: a fork of a process that has used OpenMP can hang.
+The child is started afresh rather than forked, because a fork of a process that has used OpenMP can hang.
+It reports each step, so that its parent knows where it died.
 """
 
+import faulthandler
 import os
-import signal
+import pickle
+import queue
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing import Pipe
-from typing import IO, Any
+from pathlib import Path
+from typing import Any
 
-import psutil
-
+from cvdist import launcher
 from cvdist.pairs import Batch, Fault, Reply, Status
-from cvdist.worker.bench import Bench, pack_result
-from cvdist.worker.lifetime import ONE_THREAD, python_running
+from cvdist.worker.payload import pack_result
+from cvdist.worker.state import WorkerState
 
 POLL_SECONDS = 0.05
 
@@ -30,80 +33,60 @@ class _Ended(Exception):
 
 
 class _Child:
-    def __init__(self) -> None:
-        self.connection, theirs = Pipe()
-        self.crash_log = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `stop`)
-        descriptors = (theirs.fileno(), self.crash_log.fileno())
-        self.process = subprocess.Popen(
-            [*python_running("cvdist.worker.child"), *map(str, (os.getpid(), *descriptors))],
-            pass_fds=descriptors,
-            stdin=subprocess.DEVNULL,
-            env={**os.environ, **ONE_THREAD},
-        )
-        theirs.close()
-        self.parcels_sent = 0
-        self.used = False
-        self.stop = weakref.finalize(self, _stop, self.process, self.connection, self.crash_log)
+    """Owns the process that runs one slot's isolated batches, and the messages from it."""
 
-    def start_batch(self, bench: Bench, batch: Batch) -> None:
-        with suppress(OSError):  # `receive` says why it died
-            if not self.parcels_sent:
-                self.connection.send(sys.path)
-                self.connection.send(bench.context)
-            parcels = bench.portable_parcels(self.parcels_sent)
-            self.parcels_sent += len(parcels)
-            self.connection.send((parcels, batch))
+    def __init__(self, state: WorkerState, folder: str) -> None:
+        self.process = launcher.ChildProcess.start(f"{__name__}:serve", stdout=subprocess.PIPE)
+        handle, path = tempfile.mkstemp(prefix="cvdist-", dir=folder)
+        os.close(handle)
+        self.crash_log, self.payloads_sent, self.used = Path(path), 0, False
+        self.stop = weakref.finalize(self, _stop, self.process, self.crash_log)
+        self.messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        threading.Thread(target=_listen, args=(self.process.output, self.messages), daemon=True).start()
+        self.process.send((sys.path, path, state.context))
 
     def receive(self, deadline: float | None, memory_limit: int | None, is_cancelled: Callable[[], bool]) -> Any:
-        while not self.connection.poll(POLL_SECONDS):
-            if self.process.poll() is not None:
-                raise self._death()
+        while True:
+            status = self.process.status()  # first, so that its last messages are still read
+            with suppress(queue.Empty):
+                return self.messages.get(timeout=POLL_SECONDS)
+            if status is not None:
+                cause, from_outside = launcher.describe_exit(status)
+                frames = [line for line in self.crash_log.read_text(errors="replace").splitlines() if "File" in line]
+                raise _Ended("crashed", "\n".join([*reversed(frames[:4]), f"the fit's process {cause}"]), from_outside)
             if is_cancelled():
                 raise _Ended("skipped", "cancelled")
             if deadline is not None and time.monotonic() > deadline:
                 raise _Ended("timeout", "")
-            with suppress(psutil.Error):
-                if memory_limit and psutil.Process(self.process.pid).memory_info().rss > memory_limit:
-                    raise _Ended(
-                        "crashed", f"the fit exceeded the worker's memory limit of {memory_limit / 1e9:.2g} GB"
-                    )
-        try:
-            return self.connection.recv()
-        except (EOFError, OSError):
-            raise self._death() from None
-
-    def _death(self) -> _Ended:
-        code = self.process.wait()
-        if code >= 0:
-            return _Ended("crashed", f"the fit exited its process with status {code}")
-        cause = f"the fit's process was ended by {signal.Signals(-code).name} ({signal.strsignal(-code)})"
-        if -code == signal.SIGKILL:
-            cause += ", which usually means that the machine ran out of memory"
-        self.crash_log.seek(0)
-        frames = [line for line in self.crash_log.read().decode(errors="replace").splitlines() if "File" in line]
-        from_outside = -code in (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
-        return _Ended("crashed", "\n".join([*reversed(frames[:4]), cause]), from_outside)
+            if memory_limit and self.process.memory() > memory_limit:
+                raise _Ended("crashed", f"the fit exceeded the worker's memory limit of {memory_limit / 1e9:.2g} GB")
 
 
-def _stop(process: subprocess.Popen[bytes], connection: Any, crash_log: IO[bytes]) -> None:
-    with suppress(psutil.Error):
-        for descendant in psutil.Process(process.pid).children(recursive=True) if process.poll() is None else ():
-            descendant.kill()
+def _listen(pipe: Any, messages: "queue.SimpleQueue[Any]") -> None:
+    with pipe, suppress(EOFError, pickle.UnpicklingError):  # `receive` says why it ended
+        while True:
+            messages.put(pickle.load(pipe))
+
+
+def _stop(process: launcher.ChildProcess, crash_log: Path) -> None:
     process.kill()
-    process.wait()
-    connection.close()
-    crash_log.close()
+    with suppress(OSError):
+        crash_log.unlink()
 
 
-def run_isolated(bench: Bench, batch: Batch, memory_limit: int | None, is_cancelled: Callable[[], bool]) -> list[bytes]:
+def run_isolated(
+    state: WorkerState, batch: Batch, folder: str, memory_limit: int | None, is_cancelled: Callable[[], bool]
+) -> list[bytes]:
     """The packed outcomes, and last the packed reply."""
-    child = bench.children.pop(batch.slot, None)
-    if child is None or child.process.poll() is not None:
-        child = _Child()
+    child = state.children.pop(batch.slot, None)
+    if child is None or child.process.status() is not None:
+        child = _Child(state, folder)
+    payloads = state.portable_payloads(child.payloads_sent)
+    child.payloads_sent += len(payloads)
+    child.process.send((payloads, batch))
     results: list[bytes] = []
     kind, deadline = "starting", None
     try:
-        child.start_batch(bench, batch)
         while kind != "reply":
             kind, content = child.receive(deadline, memory_limit, is_cancelled)
             if kind in ("outcome", "reply"):
@@ -113,13 +96,34 @@ def run_isolated(bench: Bench, batch: Batch, memory_limit: int | None, is_cancel
                 deadline = time.monotonic() + batch.timeout
     except _Ended as end:
         child.stop()
-        in_shared_work = kind in ("ready", "outcome")
-        if end.status == "timeout":
-            fault = Fault("timeout", f"passed the limit of {batch.timeout:g} s", True, in_shared_work)
-        else:  # an earlier fit may have leaked or corrupted memory, so only a fresh process is evidence
-            fault = Fault(
-                end.status, end.cause, kind != "starting" and not (child.used or end.from_outside), in_shared_work
-            )
-        return [*results, pack_result(Reply(fault=fault))]
-    bench.children[batch.slot] = child
+        timed_out = end.status == "timeout"
+        cause = f"passed the limit of {batch.timeout:g} s" if timed_out else end.cause
+        # An earlier fit may have leaked or corrupted memory, so only a fresh process is evidence.
+        certain = timed_out or (kind != "starting" and not (child.used or end.from_outside))
+        return [*results, pack_result(Reply(fault=Fault(end.status, cause, certain, kind in ("ready", "outcome"))))]
+    state.children[batch.slot] = child
     return results
+
+
+def serve(parent: int) -> None:
+    """The child's side."""
+    launcher.end_with(parent)
+    replies = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # what fits print must not mix with the replies
+
+    def send(kind: str, content: object = None) -> None:
+        pickle.dump((kind, pack_result(content)), replies)  # packed, because the parent has none of the user's modules
+        replies.flush()
+
+    sys.path[:], crash_log, context = launcher.receive()
+    faulthandler.enable(os.open(crash_log, os.O_WRONLY), all_threads=False)
+    state = WorkerState(context)
+    while message := launcher.receive():
+        payloads, batch = message
+        state.payloads += payloads
+        with suppress(Exception):  # `run_on_worker` meets it again, and reports it
+            state.unpack()
+        send("ready")
+        send("reply", state.run_on_worker(batch, lambda outcome: send("outcome", outcome), lambda: send("shared")))
+        sys.stdout.flush()
+    os._exit(0)

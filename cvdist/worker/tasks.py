@@ -1,39 +1,40 @@
 """The functions that Dask calls. Arguments and results are bytes, so the scheduler imports nothing."""
 
 import pickle
+from contextlib import suppress
 
 from distributed import get_worker
 
 from cvdist.pairs import Batch, Outcome
 from cvdist.usercode import NamesInUse
-from cvdist.worker.bench import Bench, pack_result
 from cvdist.worker.isolation import run_isolated
-from cvdist.worker.parcel import Parcel
+from cvdist.worker.payload import Payload, pack_result
+from cvdist.worker.state import WorkerState
 
 
-def supply(bench: Bench | bytes, *parcels: Parcel) -> Bench:
-    """Add parcels to a bench, which the first call makes from its packed context."""
-    if isinstance(bench, bytes):
-        bench = Bench(pickle.loads(bench), [])
-    bench.parcels += parcels
-    return bench
+def add_payloads(state: WorkerState | bytes, *payloads: Payload) -> WorkerState:
+    """Add to a worker's state, which the first call makes from its packed context."""
+    if isinstance(state, bytes):
+        state = WorkerState(pickle.loads(state))
+    state.payloads += payloads
+    return state
 
 
-def run_batch(bench: Bench, packed: bytes) -> list[bytes]:
+def run_batch(state: WorkerState, packed: bytes) -> list[bytes]:
     """Any separately packed outcomes, and last the packed reply."""
     batch: Batch = pickle.loads(packed)
     worker = get_worker()
     if not batch.isolated:
-        try:
-            bench.desk().threaded = worker.state.nthreads > 1
-        except NamesInUse:
-            batch.isolated = True
-        except Exception:
-            pass  # `run` reports it
+        with suppress(Exception):  # `run_on_worker` meets it again, and reports it
+            try:
+                state.unpack()
+            except NamesInUse:
+                batch.isolated = True
     if batch.isolated:
-        task = worker.state.tasks[worker.get_current_task()]
-        return run_isolated(bench, batch, worker.memory_manager.memory_limit, lambda: task.state == "cancelled")
+        task, limit = worker.state.tasks[worker.get_current_task()], worker.memory_manager.memory_limit
+        return run_isolated(state, batch, worker.local_directory, limit, lambda: task.state == "cancelled")
+    state.threaded = worker.state.nthreads > 1
     outcomes: list[Outcome] = []
-    reply = bench.run(batch, outcomes.append, lambda: None)
+    reply = state.run_on_worker(batch, outcomes.append)
     reply.outcomes = outcomes
     return [pack_result(reply)]

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cvdist.job.dataset import load_dataset
 from cvdist.job.template import job_for_table
-from cvdist.workflow.problem import Remarks
+from cvdist.workflow.config import Messages
 
 from .timing import best_times
 from .workloads import mixed_table
@@ -39,7 +39,7 @@ def main(arguments):
         job = job_for_table(str(path), "y", [], [], None)
         times, _ = best_times(
             {
-                "cvdist": lambda: load_dataset(job, None, Remarks()).rows.count,
+                "cvdist": lambda: load_dataset(job, None, Messages()).rows.count,
                 "pandas": lambda: len(pd.read_csv(path, engine="pyarrow")),
             },
             arguments.repeats,

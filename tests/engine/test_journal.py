@@ -14,7 +14,7 @@ from cvdist.pairs import Outcome
 def write(folder, count):
     with Journal(folder) as journal:
         for number in range(count):
-            journal.record([(str(number), Outcome("ok", {"test_scores": number / 3}), False)], "")
+            journal.record([(str(number), Outcome("ok", number / 3), False)], "")
     return folder / "journal" / "000001.jsonl"
 
 

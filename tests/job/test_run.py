@@ -191,7 +191,7 @@ def test_the_traps_of_tables_are_named(tmp_path):
         row=np.arange(550), reference=np.random.default_rng(0).permutation(550)
     )
     prepared = prepare(read_job(job_in(tmp_path, table=table)))
-    said = " ".join(prepared.experiment.remarks.caveats)
+    said = " ".join(prepared.experiment.messages.caveats)
     assert "written_off predicts status almost alone" in said and "income predicts" not in said
     assert 'group = "customer_id"' in said and 'time = "applied"' in said and "duplicates of training rows" in said
     assert prepared.dataset.left_out == {
@@ -273,4 +273,4 @@ def test_a_test_file_takes_the_tables_spelling_of_labels_and_groups(tmp_path):
 
 def test_a_sorted_file_that_is_not_shuffled_is_named(tmp_path):
     job = job_in(tmp_path, f"{LOGISTIC}[split]\nshuffle = false\ntest = 0", loans().sort_values("status"))
-    assert any("sorted by the target" in caveat for caveat in prepare(read_job(job)).experiment.remarks.caveats)
+    assert any("sorted by the target" in caveat for caveat in prepare(read_job(job)).experiment.messages.caveats)

@@ -28,7 +28,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import cvdist
-from cvdist.bridge import fitting
+from cvdist.compat import fitting
 from tests.estimators import Model, Step, notes
 from tests.parity import assert_close, assert_parity, scores
 

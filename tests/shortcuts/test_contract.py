@@ -20,7 +20,7 @@ from sklearn.preprocessing import KBinsDiscretizer, MaxAbsScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 import cvdist
-from cvdist.shortcuts import SHORTCUTS, shortcut_for_type
+from cvdist.shortcuts import SHORTCUTS, shortcut_for
 from tests.parity import assert_close, scores
 
 SIZES = {"n_estimators": [2, 5, 8]}
@@ -113,7 +113,7 @@ def check(model, grid, traits, seed):
     if "subclass" in traits:
         model = clone(model)
         model.__class__ = type(type(model).__name__, (type(model),), {"__module__": __name__})
-        assert shortcut_for_type(model) is None
+        assert shortcut_for(model) is None
     scoring = ["r2", "neg_median_absolute_error"]
     if is_classifier(model):
         ranking = "roc_auc" if "three classes" not in traits else "top_k_accuracy"
@@ -152,7 +152,7 @@ def test_every_shortcut_and_type_has_a_case():
 def test_the_shortcut_is_really_taken(model, grid, quiet):
     """Any fault in a shortcut falls back to the plain fit, which would hide it from the tests of exactness."""
     X, y = make_data([], 0, is_classifier(model))
-    label = shortcut_for_type(model).label
+    label = shortcut_for(model).label
     if not hasattr(model, "predict"):
         model = Pipeline([("m", model), ("last", linear_model.LinearRegression())])
         grid = {f"m__{name}": values for name, values in grid.items()}

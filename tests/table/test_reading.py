@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from cvdist import InputError
 from cvdist.job.dataset import load_dataset
-from cvdist.job.review import review
+from cvdist.job.features import read_features
 from cvdist.job.template import job_for_table
 from cvdist.table import delimited
 from cvdist.table.export import unescaped, write_csv
-from cvdist.workflow.problem import Remarks
+from cvdist.workflow.config import Messages
 
 CLEAN = pd.DataFrame(
     {
@@ -31,13 +31,11 @@ LINES = TEXT.splitlines()
 
 
 def load(path, *data):
-    job, remarks = job_for_table(str(path), "y", list(data), [], None), Remarks()
+    job, remarks = job_for_table(str(path), "y", list(data), [], None), Messages()
     dataset = load_dataset(job, None, remarks)
-    frame = pd.DataFrame({name.lower(): column.values for name, column in dataset.features.items()}).assign(
-        y=dataset.rows.y
-    )
-    review(dataset, np.arange(len(frame)), np.arange(0), job.spec, remarks)
-    return frame, remarks, dataset
+    features = read_features(dataset, np.arange(dataset.rows.count), job.spec, remarks)
+    frame = pd.DataFrame({name.lower(): column.values for name, column in features.items()})
+    return frame.assign(y=dataset.rows.y), remarks, dataset
 
 
 def saved(tmp_path, content, name="table.csv"):
@@ -184,9 +182,9 @@ def test_a_number_that_marks_gaps_does_so_however_it_is_stored(tmp_path):
 
 def test_short_years_months_and_rising_amounts(tmp_path):
     rows = [f"13/01/{60 + number},Mar-{10 + number},{20 + 5 * number},{number / 2}" for number in range(30)]
-    frame, remarks, dataset = load(saved(tmp_path, "\n".join(["day,month,dose,y", *rows])))
+    frame, remarks, _ = load(saved(tmp_path, "\n".join(["day,month,dose,y", *rows])))
     assert frame["day"].dt.year.tolist() == list(range(1960, 1990)) and frame["month"][0] == pd.Timestamp("2010-03-01")
-    assert "dose" in dataset.features and any("dose rises" in caveat for caveat in remarks.caveats)
+    assert "dose" in frame and any("dose rises" in caveat for caveat in remarks.caveats)
 
 
 def written(values):

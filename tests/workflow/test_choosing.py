@@ -8,12 +8,12 @@ from sklearn.metrics import get_scorer
 from sklearn.tree import DecisionTreeClassifier
 
 import cvdist
-from cvdist.bridge.scorers import with_positive_label
-from cvdist.engine.session import Session
-from cvdist.workflow.interval import Bootstrap
-from cvdist.workflow.metrics import Metrics
-from cvdist.workflow.problem import Rows
-from cvdist.workflow.replay import Replay
+from cvdist.compat.scorers import with_positive_label
+from cvdist.engine.evaluator import Evaluator
+from cvdist.workflow.config import RowMetadata
+from cvdist.workflow.scoring.cached_predictor import CachedPredictor
+from cvdist.workflow.scoring.interval import Bootstrap
+from cvdist.workflow.scoring.metrics import Metrics
 from tests.estimators import Model
 
 STEADY = [0.91, 0.92, 0.90, 0.91, 0.93, 0.92, 0.90, 0.91, 0.92, 0.91]
@@ -72,9 +72,9 @@ def test_the_one_standard_error_rule(data):
 
 
 def test_nested_cv_stays_at_chance_on_noise_with_all_outer_folds_in_one_round(monkeypatch):
-    rounds, evaluate, best, nested = [], Session.evaluate, [], []
+    rounds, evaluate, best, nested = [], Evaluator.evaluate, [], []
     monkeypatch.setattr(
-        Session, "evaluate", lambda self, pairs, *rest: rounds.append(len(pairs)) or evaluate(self, pairs, *rest)
+        Evaluator, "evaluate", lambda self, pairs, *rest: rounds.append(len(pairs)) or evaluate(self, pairs, *rest)
     )
     for seed in range(5):
         X, y = np.random.default_rng(seed).normal(size=(80, 30)), np.arange(80) % 2
@@ -97,7 +97,7 @@ def simulate(kind, rng, size=1):
             "predict": belief > 0.5,
             "predict_proba": np.c_[1 - belief, belief],
         }
-        return Rows(count, y, True), responses
+        return RowMetadata(count, y, True), responses
     error, groups, times = rng.normal(size=count), None, None
     if kind == "groups":
         groups = np.arange(count) // 10
@@ -105,13 +105,13 @@ def simulate(kind, rng, size=1):
     if kind == "times":
         times, error = np.arange(count), np.convolve(rng.normal(size=count + 5), np.ones(6), "valid") / 2
     predicted = 3 * rng.normal(size=count)
-    return Rows(count, predicted + error, False, groups, times), {"predict": predicted}
+    return RowMetadata(count, predicted + error, False, groups, times), {"predict": predicted}
 
 
 def bootstrap_of(name, rows, responses):
     metrics = Metrics({name: with_positive_label(get_scorer(name), True)}, rows.is_classification)
     return Bootstrap(metrics, rows, responses, True, 0), metrics.score_one(
-        name, Replay(responses), rows.y, rows.weights
+        name, CachedPredictor(responses), rows.y, rows.weights
     )
 
 
@@ -159,7 +159,7 @@ def test_intervals_cover_the_truth_about_95_times_in_100(kind, name):
 def test_the_quick_form_of_a_metric_agrees_with_its_scorer_on_resamples(name):
     rng = np.random.default_rng(0)
     rows, responses = simulate("rows" if "error" in name or name == "r2" else "labels", rng)
-    rows = Rows(rows.count, rows.y, rows.is_classification, weights=rng.exponential(size=rows.count))
+    rows = RowMetadata(rows.count, rows.y, rows.is_classification, weights=rng.exponential(size=rows.count))
     bootstrap, score = bootstrap_of(name, rows, responses)
     counts = rng.poisson(size=(4, rows.count))
     with np.errstate(invalid="ignore"):

@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 from sklearn.model_selection import KFold
 
 from cvdist import InputError
-from cvdist.workflow import splits
-from cvdist.workflow.groups import group_codes
-from cvdist.workflow.problem import Remarks, Rows, SplitRule
+from cvdist.workflow.config import Messages, RowMetadata, SplitRule
+from cvdist.workflow.splitting import splits
+from cvdist.workflow.splitting.groups import group_codes
 
 DAY = np.timedelta64(1, "D")
 
@@ -28,7 +28,7 @@ def test_every_guarantee_holds_in_every_split(seed, classes, grouped, timed, sha
     days = rng.integers(200, size=600)
     groups = (days + rng.integers(3, size=600)) // 4 if grouped else None
     times = np.datetime64("2024-01-01") + days * DAY if timed else None
-    rows = Rows(600, rng.random(600) < 0.3, classes, groups, times)
+    rows = RowMetadata(600, rng.random(600) < 0.3, classes, groups, times)
     found = every_split(rows, SplitRule(share, 3, gap="2d" if timed else None, nested=2, seed=seed))
     assert abs(len(found[0][1]) / 600 - share) < 0.08
     assert not any(np.isin(np.r_[train, test], found[0][1]).any() for train, test in found[1:])
@@ -41,12 +41,12 @@ def test_every_guarantee_holds_in_every_split(seed, classes, grouped, timed, sha
 
 def test_a_test_period_is_a_duration():
     times = np.datetime64("2024-01-01") + np.random.default_rng(0).permutation(np.arange(900) // 3) * DAY
-    train, test = splits.hold_out(Rows(900, np.zeros(900), False, times=times), SplitRule("4w", gap="14d"))
+    train, test = splits.hold_out(RowMetadata(900, np.zeros(900), False, times=times), SplitRule("4w", gap="14d"))
     assert (len(test), len(train)) == (28 * 3, 900 - 42 * 3)
 
 
 def test_several_group_columns_are_linked_where_they_can_be_and_combined_where_not():
-    customer, remarks = np.arange(200) // 2, Remarks()
+    customer, remarks = np.arange(200) // 2, Messages()
     linked = group_codes(np.c_[customer, (np.arange(200) + 1) // 2 + np.arange(200) // 4], remarks)
     assert len(set(linked)) == 50 and not remarks.caveats
     assert (
@@ -71,4 +71,6 @@ def test_several_group_columns_are_linked_where_they_can_be_and_combined_where_n
 )
 def test_an_impossible_split_is_explained(rows, rule, message):
     with pytest.raises(InputError, match=message):
-        every_split(Rows(**{"count": 60, "y": np.zeros(60), "is_classification": False, **rows}), SplitRule(**rule))
+        every_split(
+            RowMetadata(**{"count": 60, "y": np.zeros(60), "is_classification": False, **rows}), SplitRule(**rule)
+        )

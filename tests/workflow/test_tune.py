@@ -14,7 +14,7 @@ from sklearn.svm import SVC, LinearSVC
 
 import cvdist
 from cvdist import InputError, RunError
-from cvdist.workflow import experiment
+from cvdist.workflow.running import experiment
 from tests.estimators import Model, notes
 from tests.parity import assert_close
 

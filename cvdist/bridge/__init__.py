@@ -1,1 +1,0 @@
-"""The only code that knows scikit-learn's private functions and keywords."""

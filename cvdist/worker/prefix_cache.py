@@ -1,0 +1,280 @@
+"""Fitting a pair step by step, reusing the steps that the pair before it has fitted."""
+
+import copy
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from sklearn import config_context, get_config
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from cvdist.compat import estimators, fitting, scorers
+from cvdist.compat.steps import Step, steps_of
+from cvdist.errors import Decline
+from cvdist.fingerprint import Fingerprinter
+from cvdist.pairs import Candidate, Fold, Outcome, SearchData, StepKey, StepKeys
+from cvdist.shortcuts import shortcut_for
+from cvdist.shortcuts.base import Shortcut
+from cvdist.shortcuts.known import is_known
+from cvdist.worker import captured_warnings
+
+
+@dataclass
+class _Cost:
+    """What a piece of shared work took and raised, to be told to each pair that reuses it."""
+
+    seconds: float = 0.0
+    warnings: dict[Any, Any] = field(default_factory=dict)
+
+
+@dataclass
+class _Level:
+    """The rows as they leave one fitted step, or at the root the fold itself, and the shortcut at work on them."""
+
+    key: Any
+    fitted: Any = None
+    known: bool = True
+    train: Any = None
+    cost: _Cost = field(default_factory=_Cost)
+    scored: dict[str, Any] = field(default_factory=dict)  # `transform` of the test and of the training rows
+    family: str = ""
+    shortcut: Shortcut | None = None
+    shortcut_cost: _Cost = field(default_factory=_Cost)
+    checked_by: Shortcut | None = None
+
+
+class _Impure(Exception):
+    """A step or its rows changed in use, so the levels from that step on are spoilt."""
+
+
+class PrefixCache:
+    """Owns one slot's shared work: the fitted steps of its latest pair, with their rows and shortcuts.
+
+    Pairs arrive sorted, so one chain of steps is all that needs keeping. Steps that are not known to be safe get
+    copies of the rows, and are watched for changes to themselves. Any exception means that the pair must run alone.
+    """
+
+    def __init__(self, data: SearchData) -> None:
+        self._data, self._fingerprint = data, Fingerprinter()
+        self._levels: list[_Level] = []
+        self._failed: set[tuple[Fold, str]] = set()
+        self._impure: set[str] = set()  # steps that each pair must call for itself
+
+    def clear(self) -> None:
+        self._levels.clear()
+
+    def fit_and_score(
+        self, candidate: Candidate, fold: Fold, keys: StepKeys, scorer: Any, shared_work_done: Callable[[], None]
+    ) -> Outcome:
+        if any((fold, each.key) in self._failed for each in keys):
+            raise Decline("a shared step could not be fitted")
+        if not self._levels or self._levels[0].key is not fold:
+            self._levels[:] = [_Level(fold)]
+            self._fold, self._rows = fold, {"train": fold.train, "test": fold.test}
+            self._y = {side: fitting.take_rows(self._data.y, rows) for side, rows in self._rows.items()}
+        self._scorer, self._outcome, began = scorer, Outcome("ok"), time.perf_counter()
+        steps, self._pipelines = steps_of(candidate, fitting.fit_params_for(self._data, candidate, self._rows["train"]))
+        self._steps = steps
+        for depth, (step, key) in enumerate(zip(steps[:-1], keys), start=1):
+            self._fit_transformer(depth, step, key)
+        del self._levels[len(steps) :]
+        self._stand_ins = self._allows_stand_ins()
+        shortcut, model = self._prepare_shortcut(steps[-1], keys[-1], "fit")
+        shared_work_done()
+        model = shortcut.fit(model) if shortcut else self._fit_last_step(steps[-1])
+        fitted = time.perf_counter()
+        self._outcome.fit_time = fitted - began - self._outcome.shared_seconds
+        try:
+            self._outcome.scores = self._score(model, shortcut, "test")
+            self._outcome.score_time = time.perf_counter() - fitted
+            if self._data.train_scores:
+                self._outcome.train_scores = self._score(model, shortcut, "train")
+        except _Impure:
+            self.clear()
+            return self.fit_and_score(candidate, fold, keys, scorer, shared_work_done)
+        self._levels[-1].checked_by = shortcut
+        return self._outcome
+
+    def _allows_stand_ins(self) -> bool:
+        """Whether the scorer can do without the real pipeline, and be given its last step with transformed rows."""
+        routes_metadata = bool(self._pipelines and self._data.score_params and get_config()["enable_metadata_routing"])
+        pure = not any(level.key in self._impure for level in self._levels[1:])
+        return scorers.sees_only_responses(self._scorer) and pure and not routes_metadata
+
+    @contextmanager
+    def _sharing(self, cost: _Cost) -> Iterator[None]:
+        began = time.perf_counter()
+        with captured_warnings.collecting() as cost.warnings:
+            yield
+        cost.seconds = time.perf_counter() - began
+        self._outcome.shared_seconds += cost.seconds
+        captured_warnings.repeat(cost.warnings)
+
+    def _reuse(self, label: str, cost: _Cost) -> None:
+        self._outcome.reused += (label,)
+        self._outcome.reused_seconds += cost.seconds
+        captured_warnings.repeat(cost.warnings)
+
+    def _fit_transformer(self, depth: int, step: Step, key: StepKey) -> None:
+        levels = self._levels
+        if len(levels) > depth and levels[depth].key == key.key:
+            self._reuse("pipeline step", levels[depth].cost)
+            return
+        del levels[depth:]
+        self._failed.add((self._fold, key.key))  # until it has worked
+        shortcut, model = self._prepare_shortcut(step, key, "fit_transform")
+        level = _Level(key.key, known=is_known(model))
+        with self._sharing(level.cost):
+            if shortcut:
+                levels[-1].shortcut = None  # a failure may leave it half changed
+                level.fitted, level.train = shortcut.fit_transform(model)
+                levels[-1].shortcut = shortcut
+            else:
+                level.fitted = step.candidate.build()
+                with self._training_rows(level.known) as (X, y):
+                    level.train = step.fit_transform(level.fitted, X, y)
+        if isinstance(level.train, Iterator):
+            raise Decline(f"{type(model).__name__} gives a generator, which can be read only once")
+        self._failed.discard((self._fold, key.key))
+        levels.append(level)
+
+    def _fit_last_step(self, step: Step) -> Any:
+        model = step.candidate.build()
+        with self._training_rows(is_known(model)) as (X, y):
+            if self._pipelines:
+                model.fit(X, y, **step.params_for("fit"))
+            else:
+                fitting.fit(model, X, y, step.params_for("fit"))
+        return model
+
+    def _prepare_shortcut(self, step: Step, key: StepKey, method: str) -> tuple[Shortcut | None, Any]:
+        """The shortcut that will fit this step, if any, with its shared work done; and the unfitted estimator."""
+        level, params, model = self._levels[-1], step.params_for(method), step.candidate.preview()
+        weights, kind = params.pop("sample_weight", None), shortcut_for(model)
+        if kind is None or not key.family or (self._fold, key.family) in self._failed:
+            return None, model
+        estimators.check_params(model)
+        try:
+            if params or np.isscalar(weights) or not (weights is None or scorers.takes_weights(model.fit)):
+                raise Decline("it has fit parameters")
+            if kind.stands_in and not (method == "fit" and self._stand_ins):
+                raise Decline("the scorer needs the real model")
+            if not is_known(model) and (self._data.train_scores or self._holds_its_rows()):
+                raise Decline("it may write into its rows")
+            if level.shortcut is None or level.family != key.family:
+                level.shortcut = level.checked_by = None  # free it first
+                X = self._raw("train") if level.fitted is None else _lent(level.train, is_known(model))
+                level.shortcut, level.family = kind(X, copy.deepcopy(self._y["train"]), weights, key), key.family
+                level.shortcut.owns_rows = level.fitted is None and isinstance(self._data.X, np.ndarray)
+            if level.shortcut.covers(model):
+                self._reuse(kind.label, level.shortcut_cost)
+            else:
+                with self._sharing(level.shortcut_cost):
+                    level.shortcut.prepare(model)
+        except Decline as refusal:
+            self._outcome.declined = f"{type(model).__name__}'s {kind.label}, because {refusal}"
+            return None, model
+        except BaseException:
+            level.shortcut = None
+            self._failed.add((self._fold, key.family))
+            raise
+        return level.shortcut, model
+
+    def _holds_its_rows(self) -> bool:
+        """Whether an earlier step keeps the very rows that come next, and so would see them change."""
+        rows = self._levels[-1].train
+        held = [each for level in self._levels[1:] for each in getattr(level.fitted, "__dict__", {}).values()]
+        arrays = [each for each in held if isinstance(each, np.ndarray) and isinstance(rows, np.ndarray)]
+        return rows is not None and (
+            any(each is rows for each in held) or any(np.may_share_memory(each, rows) for each in arrays)
+        )
+
+    @contextmanager
+    def _training_rows(self, known: bool) -> Iterator[tuple[Any, Any]]:
+        """In scikit-learn, other steps and train scores see what a fit did to its rows. Such a pair runs alone."""
+        level = self._levels[-1]
+        if known and level.fitted is None and level.train is None:
+            level.train = self._raw("train")
+        X = self._raw("train") if level.fitted is None and not known else _lent(level.train, known)
+        y = _lent(self._y["train"], known)
+        watched = None if known else (X, y) if self._data.train_scores or self._holds_its_rows() else y
+        before = self._fingerprint(watched)
+        yield X, y
+        if self._fingerprint(watched) != before:
+            raise Decline("a step writes into its rows")
+
+    def _raw(self, side: str) -> Any:
+        first = self._pipelines[0] if self._pipelines else self._steps[0].candidate.preview()
+        return fitting.split_rows(
+            first, self._data.X, self._rows[side], self._rows["train"] if side == "test" else None
+        )
+
+    def _score(self, last: Any, shortcut: Shortcut | None, side: str) -> Any:
+        params = fitting.params_for_rows(self._data, self._data.score_params, self._rows[side])
+        y, levels = copy.copy(self._y[side]), self._levels
+        if not self._stand_ins:
+            if side == "test":
+                for step, level in zip(self._steps, levels[1:]):
+                    step.place(_lent(level.fitted, known=False))
+                self._steps[-1].place(last)
+            return fitting.score(
+                self._scorer, self._pipelines[0] if self._pipelines else last, self._raw(side), y, params
+            )
+        X = self._transformed(side)
+        if shortcut or is_known(last):
+            # A sibling of the same type has had these very rows, and the scorer's settings, checked.
+            checked = shortcut is not None and levels[-1].checked_by is shortcut
+            finite = True if checked and shortcut and shortcut.stays_finite else None
+            with config_context(assume_finite=finite, skip_parameter_validation=checked or None):
+                return fitting.score(self._scorer, last, X, y, params)
+        before = self._fingerprint(X)
+        scores = fitting.score(self._scorer, Pipeline([("last", last)]) if self._pipelines else last, X, y, params)
+        if self._fingerprint(X) != before:
+            for level in levels:
+                level.scored.clear()
+            raise Decline(f"{type(last).__name__} writes into the rows that it predicts")
+        return scores
+
+    def _transformed(self, side: str) -> Any:
+        """The scored rows after every step but the last. They are transformed once, by steps that prove pure."""
+        levels = self._levels
+        if side not in levels[0].scored:
+            levels[0].scored[side] = self._raw(side)
+        for before, level in pairwise(levels):
+            if side in level.scored:
+                continue
+            X = _lent(before.scored[side], level.known)
+            # Only scikit-learn's scorer of several metrics hands the same rows to the pipeline twice.
+            watched = None if level.known else (level.fitted, X if scorers.scorers_in(self._scorer) else None)
+            state = self._fingerprint(watched)
+            with captured_warnings.collecting() as caught:
+                level.scored[side] = level.fitted.transform(X)
+            level.cost.warnings.update(caught)
+            captured_warnings.repeat(caught)
+            if self._fingerprint(watched) != state or isinstance(level.scored[side], Iterator):
+                self._impure.add(level.key)
+                raise _Impure
+        if len(self._pipelines) > 1 and not all(level.known for level in levels):
+            self._check_inner_pipelines()
+        return levels[-1].scored[side]
+
+    def _check_inner_pipelines(self) -> None:
+        """A pipeline refuses to transform if its last step does not look fitted."""
+        for step, level in zip(self._steps, self._levels[1:]):
+            step.place(level.fitted)
+        for pipeline in self._pipelines:
+            if fitting.last_step(pipeline)[0] is not self._steps[-1].candidate.estimator:
+                check_is_fitted(pipeline)
+
+
+def _lent(value: Any, known: bool) -> Any:
+    """Something that siblings will use too: a copy, unless the borrower is known to leave it alone."""
+    try:
+        return value if known else copy.deepcopy(value)
+    except Exception as error:
+        raise Decline(f"a {type(value).__name__} cannot be copied ({error})") from error

@@ -1,0 +1,1 @@
+"""Ranking candidates, and telling them apart."""

@@ -1,0 +1,1 @@
+"""Running an experiment, from its checks to the test score."""
