@@ -14,8 +14,11 @@ class RunError(RuntimeError):
     """The run gave no result. The command exits with status 1."""
 
 
-class Decline(Exception):
-    """Sharing would not be exact here, or would not pay. The message says why, and the fit is done the plain way."""
+class Decline(BaseException):
+    """Sharing would not be exact here, or would not pay. The message says why, and the fit is done the plain way.
+
+    It is no `Exception`, so that it passes through scorers that turn errors into scores.
+    """
 
 
 def nearest(name: str, known: Iterable[object]) -> str:

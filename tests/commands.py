@@ -16,7 +16,8 @@ COMMAND = [sys.executable, "-m", "cvdist"]
 
 
 def command(*words, status=0, **keywords):
-    done = subprocess.run([*COMMAND, *map(str, words)], capture_output=True, text=True, timeout=240, **keywords)
+    pipes = {"input": "", "capture_output": True, "encoding": "utf-8", "errors": "replace"}
+    done = subprocess.run([*COMMAND, *map(str, words)], timeout=240, **pipes, **keywords)
     assert done.returncode == status, done.stdout + done.stderr
     assert "Traceback" not in done.stderr and "Shared work failed" not in done.stderr
     return done
@@ -79,7 +80,7 @@ def fits(job):
 
 
 def summary(out):
-    return json.loads((Path(out) / "result.json").read_text())
+    return json.loads((Path(out) / "result.json").read_text(encoding="utf-8"))
 
 
 def outcome(out):

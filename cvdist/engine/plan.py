@@ -63,7 +63,7 @@ class Plan:
                     family, order = self._family(inner.preview(), before, step.path)
                 before = "" if step is steps[-1] else self._key(inner, before, step.path)
                 outline.append(_Outline(before, family, order))
-        except Exception as error:  # its own fit will say what is wrong, if anything is
+        except (Decline, Exception) as error:  # its own fit will say what is wrong, if anything is
             self._refusals[str(error) if isinstance(error, Decline) else repr(error)] += 1
             return []
         return outline

@@ -123,7 +123,7 @@ def _sheet(source: str, file: Any, options: ReadOptions, wanted: list[str]) -> R
         raise InputError(f"{source} has no sheet {options.sheet!r}. {nearest(options.sheet, book.sheet_names)}")
     sheets = {}
     for name in [options.sheet] if options.sheet else book.sheet_names:
-        cells = book.parse(name, header=None, dtype=object, na_filter=False)
+        cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
         if top := [list(map(_cell_text, row)) for row in cells.head(300).to_numpy().tolist()]:
             header = min(options.header_row, len(top)) - 1 if options.header_row else find_header(top, wanted)
             sheets[str(name)] = top[header], header, cells.iloc[header + 1 :]

@@ -112,7 +112,9 @@ def test_other_batch_scripts_keep_paths_whole_and_resubmit_when_time_is_up(kind,
     (tmp_path / "submitted").unlink()
     assert f"{mark} -q long" in script
     assert subprocess.run(["bash", "-c", script], cwd=tmp_path).returncode == 75
-    assert (tmp_path / "arguments").read_text().splitlines()[-3:] == [str(job), "--out", str(folder / "out")]
+    snapshot, *rest = (tmp_path / "arguments").read_text().splitlines()[-5:]
+    assert rest == ["--out", str(folder / "out"), "--data-dir", str(folder)]
+    assert snapshot.startswith(str(folder / "out" / "logs" / "job-"))
     assert (tmp_path / "submitted").read_text() == script and not (tmp_path / "x").exists()
     for resubmitted in (True, False):  # three attempts in a row that finish no fit are enough
         (tmp_path / "submitted").unlink()

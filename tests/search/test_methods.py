@@ -129,13 +129,27 @@ def test_hyperband_respects_groups_cross_validates_its_finalists_and_resumes(tmp
     assert result.summary["pairs"]["total"] == 15 and result.test_score > 0.85
 
 
-def test_hyperband_refuses_what_it_cannot_do(data):
-    for model, grid, message in (
-        (Ridge(), {"alpha": [1, 2]}, "partial_fit"),
-        (make_pipeline(StandardScaler(), SGDClassifier()), {"standardscaler__with_std": [True, False]}, "last step"),
-    ):
-        with pytest.raises(cvdist.InputError, match=message):
-            cvdist.tune(model, grid, data[0], data[1] > 0, method="hyperband")
+def test_hyperband_refuses_a_model_without_partial_fit(data):
+    with pytest.raises(cvdist.InputError, match="partial_fit"):
+        cvdist.tune(Ridge(), {"alpha": [1, 2]}, *data, method="hyperband")
+
+
+class Incremental(Model):
+    def partial_fit(self, X, y, sample_weight=None):
+        return self.fit(X, y, sample_weight)
+
+    def fit(self, X, y, sample_weight=None):
+        assert sample_weight is not None
+        return super().fit(X, y)
+
+
+@pytest.mark.parametrize("how", ["exit", "hang"])
+def test_hyperband_has_weights_any_step_time_limits_and_crash_isolation(how, data):
+    model = make_pipeline(StandardScaler(), Incremental(how=how, bad=0))
+    grid = {"standardscaler__with_mean": [False], "incremental__shrink": [0, 0.1, 3, 5]}
+    with cvdist.options(fit_timeout=1):
+        result = cvdist.tune(model, grid, *data, cv=2, sample_weight=np.ones(120), method="hyperband", n_jobs=2)
+    assert result.best_params["incremental__shrink"] == 0.1
 
 
 def test_hyperband_promotes_no_failed_candidate(data):

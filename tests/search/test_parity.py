@@ -1,11 +1,15 @@
 import copy
 import functools
 import inspect
+import os
 import pickle
+import re
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -295,3 +299,40 @@ def test_on_large_data_each_fold_is_sliced_once(monkeypatch):
     monkeypatch.setattr(fitting, "split_rows", lambda *given: slices.append(1) or split_rows(*given))
     assert_parity(MultinomialNB(), {"alpha": [0.1, 1, 10]}, X, np.arange(3000) % 3, cv=2, scoring="neg_log_loss")
     assert len(slices) == 2 * 2
+
+
+@pytest.mark.parametrize("verbose", [1, 2, 3, 10])
+@pytest.mark.parametrize("scoring", [None, ["r2", "neg_max_error"]])
+def test_verbose_lines_are_scikit_learns(verbose, scoring, data, capsys):
+    found = []
+    for module in (model_selection, cvdist):
+        given = {"cv": 2, "scoring": scoring, "verbose": verbose, "return_train_score": True}
+        module.GridSearchCV(Ridge(), {"alpha": [1 / 3, 9], "tol": [0.1]}, refit=False, **given).fit(*data)
+        module.cross_validate(Ridge(), *data, **given)
+        found.append(sorted(re.sub(r"time= *[\d.]+s", "", capsys.readouterr().out).splitlines()))
+    assert found[0] == found[1]
+
+
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing", "sequential"])
+def test_an_active_joblib_backend_is_honoured(backend, data):
+    with joblib.parallel_config(backend, n_jobs=2):
+        assert_parity(Ridge(), {"alpha": [1, 9]}, *data)
+        processes = cvdist.cross_val_score(Ridge(), *data, scoring=process_id)
+    assert (os.getpid() in processes) == (backend != "multiprocessing")
+
+
+def process_id(*_):
+    return os.getpid()
+
+
+def test_the_threading_backend_needs_no_pickling(data):
+    lock, threads = threading.Lock(), set()
+
+    def scorer(model, X, y):
+        with lock:
+            threads.add(threading.get_ident())
+        return model.score(X, y)
+
+    with joblib.parallel_config("threading", n_jobs=2):
+        cvdist.GridSearchCV(Ridge(), {"alpha": [1, 9]}, scoring=scorer).fit(*data)
+    assert threads and threading.get_ident() not in threads

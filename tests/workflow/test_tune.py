@@ -2,14 +2,17 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import metrics
+from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.datasets import load_breast_cancer, make_classification
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import KFold, LeaveOneOut, cross_val_predict, cross_val_score
+from sklearn.model_selection import KFold, LeaveOneOut, ShuffleSplit, cross_val_predict, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC, LinearSVC
 
 import cvdist
@@ -214,3 +217,45 @@ def test_a_plain_function_of_probabilities_gets_the_right_ones():
         .values()
     ]
     assert_close(found[::2], found[1::2])
+
+
+def test_candidates_are_ranked_with_thresholds_that_the_scored_fold_did_not_choose():
+    X, y = make_classification(2500, weights=[0.95], class_sep=0.5, n_clusters_per_class=1, random_state=1)
+    models = {"shy": LogisticRegression(), "eager": DummyClassifier(strategy="constant", constant=1)}
+    models["shy"] = make_pipeline(FunctionTransformer(lambda X: X / 300), models["shy"])  # never reaches 0.5
+    assert tune(models, {}, X, y, scoring="f1").best_model == "eager"
+    result = tune(models, {}, X, y, scoring="f1", threshold="f1")
+    assert result.best_model == "shy"
+    rows = result.cv_predictions
+    for fold, score in enumerate(result.summary["best"]["fold_scores"]):
+        own, others = rows[rows["fold"] == fold], rows[rows["fold"] != fold]
+        precision, recall, levels = metrics.precision_recall_curve(others["actual"], others["probability_1"])
+        best = np.argmax((precision * recall / (precision + recall + 1e-99))[:-1])
+        assert abs(score - metrics.f1_score(own["actual"], own["probability_1"] >= levels[best])) < 0.05
+    again = clone(result.model).fit(X[:900], y[:900])
+    assert again.threshold == result.model.threshold
+    assert_close(again.predict_proba(X), clone(models["shy"]).fit(X[:900], y[:900]).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    "keywords", [{"cv": "loo"}, {"repeats": 2}, {"race": True}, {"cv": ShuffleSplit(1, test_size=0.5)}]
+)
+def test_a_threshold_gains_nothing_on_noise_whatever_the_folds(keywords, quiet):
+    found = []
+    for seed in range(3):
+        X, y = np.random.default_rng(seed).normal(size=(100, 3)), np.arange(100) % 2
+        given = {"scoring": "balanced_accuracy", "threshold": "balanced_accuracy", "test": 0}
+        result = tune(LinearDiscriminantAnalysis(), {"tol": [1e-4, 1e-3]}, X, y, **given, **keywords)
+        found.append(result.summary["threshold"]["score"] - result.best_score)
+    assert np.mean(found) > 0.01
+
+
+def test_a_threshold_metric_may_read_the_rows():
+    X, y = make_classification(600, weights=[0.9], random_state=0)
+
+    def profit(estimator, X, y):
+        called = estimator.predict(X)
+        return -np.mean(np.abs(X[:, 0]) * (10 * (y > called) + (y < called)))
+
+    plain, tuned = (tune(LogisticRegression(), {}, X, y, scoring=profit, threshold=each) for each in (None, profit))
+    assert tuned.summary["threshold"]["value"] < 0.4 and tuned.summary["threshold"]["score"] > plain.best_score

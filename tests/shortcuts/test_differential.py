@@ -1,0 +1,14 @@
+import pytest
+
+from tests.differential import fault_in, library
+
+
+@pytest.mark.parametrize("first", [0, 150, *(pytest.param(n, marks=pytest.mark.slow) for n in range(300, 1500, 150))])
+def test_random_searches_agree_with_scikit_learn(first):
+    found = [fault_in(seed) for seed in range(first, first + 150)]
+    assert [fault for fault, _ in found if fault] == []
+    assert sum(scored for _, scored in found) > 50  # the others end in errors, which must agree too
+
+
+def test_the_seeds_reach_every_estimator():
+    assert 5 * max(map(len, library())) < 1500
