@@ -22,6 +22,8 @@ class Candidate:
     params: dict[str, Any] | None = None
     name: str = ""
     callback_keywords: dict[str, Any] | None = None  # such a candidate is neither shared nor journalled
+    approximation: str = ""  # how it differs from the candidate that it is fitted in place of
+    cut_from: tuple[tuple[float, ...], ...] = ()  # the relatives from whose common forest it is cut back
 
     def build(self) -> Any:
         """A new estimator, made as scikit-learn makes it."""
@@ -30,7 +32,8 @@ class Candidate:
 
     def preview(self) -> Any:
         """The estimator, to look at but not to fit. Much cheaper than `build` for a flat grid."""
-        plain = getattr(type(self.estimator), "set_params", None) is BaseEstimator.set_params
+        setter = getattr(type(self.estimator), "set_params", None)
+        plain = setter is BaseEstimator.set_params or getattr(setter, "__module__", "") == "xgboost.sklearn"
         if plain and self.params and all(name in vars(self.estimator) for name in self.params):
             model = copy.copy(self.estimator)
             vars(model).update(clone(self.params, safe=False))
@@ -148,6 +151,7 @@ class Outcome:
     sharing_error: str = ""  # the traceback of shared work that failed where the plain fit succeeded
     opened_files: dict[str, bool] | None = None  # the paths that the user's code opened, and whether to write
     resumed: bool = False
+    approximation: str = ""  # why the score is not the candidate's exact one
 
     def score(self, metric: str | None = None) -> float:
         """The named test score, or the first; NaN unless the pair succeeded."""
@@ -163,7 +167,7 @@ class StepKey(NamedTuple):
 
     key: str  # equal for candidates that agree up to and including this step
     family: str = ""  # equal for candidates that one shortcut serves together here
-    siblings: int = 0
+    siblings: tuple[tuple[float, ...], ...] = ()  # the shortcut's `order` of each of them
 
 
 StepKeys = tuple[StepKey, ...]  # empty for a candidate that shares nothing

@@ -19,6 +19,7 @@ class Options:
     fit_timeout: float | None = None
     time_budget: float | None = None
     race: bool = False
+    fast: bool = False
     progress: bool | None = None
     memory_limit: int | None = None
     worker_timeout: float = 600
@@ -74,6 +75,8 @@ def options(**changes: Any) -> Iterator[Options]:
         How long the search may take. Candidates that do not fit into it are skipped.
     race : bool, default False
         Stop spending folds on candidates that are clearly behind.
+    fast : bool, default False
+        Give up exact scores for speed. Rough fits on a few folds pick the winner, and only it runs on every fold.
     progress : bool
         By default, progress is shown on a terminal or in a notebook. True also writes it to a log.
     memory_limit : int or str

@@ -1,6 +1,7 @@
 """The whole workflow in one call."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ def tune(
     candidates: int = Strategy.candidates,
     batch: int = Strategy.batch,
     race: bool | None = None,
+    fast: bool | None = None,
     n_jobs: int | None = -1,
 ) -> Result:
     """Hold out test rows, cross-validate on the others, choose, refit, and score the test rows once.
@@ -104,6 +106,8 @@ def tune(
         How many candidates Bayesian search proposes at a time.
     race : bool
         Stop spending folds on candidates that are clearly behind. By default it follows `options`.
+    fast : bool
+        Give up exact scores for speed: only the winner runs on every fold. By default it follows `options`.
     n_jobs : int
         The number of local workers; -1 uses every core. An active Dask client is used instead.
 
@@ -113,6 +117,7 @@ def tune(
         The winner, its scores and the tables of all candidates.
     """
     options, messages = settings.current.get(), Messages()
+    options = options if fast is None else replace(options, fast=fast)
     random_state = _seed(random_state)
     spaces = _spaces(estimator, grid, simpler, random_state)
     if isinstance(test, tuple):

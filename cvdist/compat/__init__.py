@@ -4,10 +4,11 @@ Each is reached through `private` or `set_private`. So a rename upstream raises 
 shared work fall back to the plain fit, and which anywhere else tells the user what to install.
 """
 
+import inspect
 import sys
-from functools import cache
+from functools import cache, update_wrapper
 from importlib import import_module
-from types import CodeType
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 from cvdist.errors import RunError
@@ -50,6 +51,25 @@ def name_used_by(function: Any, name: str) -> str:
     if name not in _words_in(function.__code__):
         raise IncompatibleLibrary(function.__module__, name)
     return name
+
+
+def with_globals(function: Any, **names: Any) -> Any:
+    """A copy of a function, and of its decorators, in which `names` mean something else. The library is unchanged."""
+    inner = getattr(function, "__wrapped__", None)
+    scope, cells = function.__globals__, function.__closure__
+    if inner is None:
+        scope = {**scope, **names}
+    else:
+        copied = CellType(with_globals(inner, **names))
+        cells = tuple(copied if cell.cell_contents is inner else cell for cell in cells)
+    twin = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return update_wrapper(twin, function)
+
+
+def calling(function: Any, **names: Any) -> Any:
+    """`with_globals`, once it is known that the function still uses those names."""
+    return with_globals(function, **{name_used_by(inspect.unwrap(function), name): names[name] for name in names})
 
 
 def _words_in(code: CodeType) -> set[Any]:

@@ -1,8 +1,10 @@
 """What XGBoost's and LightGBM's estimators keep private."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from cvdist.compat import private, set_private
+from cvdist.compat import calling, private, set_private
 
 
 def set_booster(model: Any, booster: Any) -> None:
@@ -16,3 +18,21 @@ def lightgbm_keywords(model: Any) -> dict[str, Any]:
 
 def set_lightgbm_keywords(model: Any, keywords: dict[str, Any]) -> None:
     set_private(model, _other_params=keywords)
+
+
+def fit_on_kept_matrix(model: Any, fit: Callable[[], Any], kept: Callable[[Callable[[], Any]], Any]) -> None:
+    """Call an XGBoost or LightGBM model's `fit`. `kept` gets the function that bins the rows, and may skip it."""
+    kind = type(model)
+    if kind.__module__.startswith("xgboost"):
+        make = private(model, "_create_dmatrix")
+        set_private(model, _create_dmatrix=lambda **keywords: kept(partial(make, **keywords)))
+        fit()
+        del model._create_dmatrix
+        return
+    from lightgbm import Dataset, LGBMModel
+
+    # Its estimators reach the fit that bins the rows through super(), so a class is put between the two.
+    binning = calling(LGBMModel.fit, Dataset=lambda **keywords: kept(partial(Dataset, **keywords)))
+    model.__class__ = type(kind.__name__, (kind, type("Between", (LGBMModel,), {"fit": binning})), {})
+    fit()
+    model.__class__ = kind

@@ -8,12 +8,11 @@ import functools
 import inspect
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
-from types import CellType, FunctionType
 from typing import Any, NamedTuple
 
 from sklearn.base import clone
 
-from cvdist.compat import estimators, fitting, name_used_by, private
+from cvdist.compat import estimators, fitting, name_used_by, private, with_globals
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Pair, SearchData
 
@@ -39,19 +38,10 @@ class Request(NamedTuple):
 
 
 def rebind(function: Any, **names: Any) -> Any:
-    """A copy of a function, and of its decorators, in which `names` replace module globals."""
-    inner = getattr(function, "__wrapped__", None)
-    scope, cells = function.__globals__, function.__closure__
-    if inner is None:
-        for name in names.keys() - {"Parallel"} or names:  # else the copy would run without the engine
-            name_used_by(function, name)
-        scope = {**scope, "clone": _clone_later, "delayed": _delayed, **names}
-    else:
-        copied = CellType(rebind(inner, **names))
-        cells = tuple(copied if cell.cell_contents is inner else cell for cell in cells)
-    twin = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
-    twin.__kwdefaults__ = function.__kwdefaults__
-    return functools.update_wrapper(twin, function)
+    """A copy of one of scikit-learn's search functions, in which `names` replace module globals."""
+    for name in names.keys() - {"Parallel"} or names:  # else the copy would run without the engine
+        name_used_by(inspect.unwrap(function), name)
+    return with_globals(function, clone=_clone_later, delayed=_delayed, **names)
 
 
 class WithoutIdleCallbacks:

@@ -43,6 +43,17 @@ def sees_only_responses(scorer: Any) -> bool:
     return bool(parts_of(scorer) or calls_score_method(scorer) or getattr(scorer, "sees_only_responses", False))
 
 
+def may_read_probabilities(scorer: Any) -> bool:
+    """Whether a scorer may call `predict_proba` on a model that has a `decision_function` too."""
+    if several := scorers_in(scorer):
+        return any(map(may_read_probabilities, several.values()))
+    if parts := parts_of(scorer):
+        return "proba" in (
+            parts.response_method if isinstance(parts.response_method, str) else parts.response_method[0]
+        )
+    return not calls_score_method(scorer)
+
+
 def with_positive_label(scorer: Any, positive: Any) -> Any:
     """The scorer, told which label is positive if it cares and has not been told."""
     parts = parts_of(scorer)

@@ -132,8 +132,11 @@ class Evaluator:
         if self._pool is None:
             self._pool = open_pool(self._find_cluster(), self.data, self._sources, self.options.worker_timeout)
         share = self.options.share and fitting.gives_only_scores(self.data)
-        plan = Plan(candidates, self.fingerprint, share, large=getattr(self.data.X, "size", 0) > LARGE_CELLS)
-        self._pool.add(RoundInputs(self._unsent(candidates), self._unsent(folds), plan.step_keys))
+        # A pair that passes the time limit in a shared fit is tried again alone, which a small saving is not worth.
+        eager = self.options.fit_timeout is None or getattr(self.data.X, "size", 0) > LARGE_CELLS
+        plan = Plan(candidates if share else {}, self.fingerprint, self.data.scorer, eager)
+        step_keys = dict.fromkeys(candidates, ()) | plan.step_keys
+        self._pool.add(RoundInputs(self._unsent(candidates), self._unsent(folds), step_keys))
         groups, loose = plan.arrange(items, folds)
         pending = PendingPairs(groups, loose, self._costs, batching=self.options.share)
         pending.begun |= self._begun & candidates.keys()

@@ -48,11 +48,12 @@ class PendingPairs:
             return None
         group = self._owned.get(slot)
         if not group and self._waiting:
-            if ahead:
+            if ahead and len(self._waiting) < 2 * slots:
                 return None
             if not self._owned and not self._loose and self._costs.typical is None:
                 self._spread(slots)
             group = self._owned[slot] = self._longest_waiting()
+            self._join_short_groups(group, slots)
         group = group or self._loose
         if not group and ahead:
             return None
@@ -84,19 +85,21 @@ class PendingPairs:
 
     def _longest_waiting(self) -> PairGroup:
         """Of the next few groups, one not yet measured or else the longest, so that short ones fill the end."""
-
-        def seconds(at: int) -> float:
-            group = self._waiting[at]
-            return (
-                self._costs.of(group[0]) + len(group) * self._costs.of(group[-1])
-                if self._costs.knows(group[0])
-                else math.inf
-            )
-
-        best = max(range(min(LOOK_AHEAD, len(self._waiting))), key=seconds)
+        best = max(range(min(LOOK_AHEAD, len(self._waiting))), key=lambda at: self._expected(self._waiting[at]))
         group = self._waiting[best]
         del self._waiting[best]
         return group
+
+    def _join_short_groups(self, group: PairGroup, slots: int) -> None:
+        """A task for each of many tiny groups would cost more than their fits."""
+        room = BATCH_SECONDS / 2 - self._expected(group)
+        while len(self._waiting) > 2 * slots and (room := room - self._expected(self._waiting[0])) > 0:
+            group.extend(self._waiting.popleft())
+
+    def _expected(self, group: PairGroup) -> float:
+        if not self._costs.knows(group[0]):
+            return math.inf
+        return self._costs.of(group[0]) + len(group) * self._costs.of(group[-1])
 
     def has_group(self, slot: Hashable) -> bool:
         return bool(self._owned.get(slot))

@@ -68,6 +68,8 @@ class SavedPairs:
                 else:
                     plain = with_plain_defaults(model)
                     forms = [model] if plain is model else [plain, model]  # format 1 began with the latter alone
+                if thing.approximation:
+                    forms = [(forms[0], thing.approximation, thing.cut_from)]
             self._keys[thing] = list(map(self._key, forms))
         return self._keys[thing]
 

@@ -80,7 +80,9 @@ def prepare(job: Job) -> Prepared:
         return preprocess.automatic(categories, kinds, model, has_steps, target_type, spec.seed)
 
     spaces = [models.space(name, each, estimators[name], automatic, spec.seed) for name, each in model_specs.items()]
-    strategy = Strategy(**spec.search.model_dump(), rule=spec.select.rule, threshold=spec.select.threshold)
+    strategy = Strategy(
+        **spec.search.model_dump(exclude={"fast"}), rule=spec.select.rule, threshold=spec.select.threshold
+    )
     experiment = Experiment(
         X, dataset.rows, train, test, rule, spaces, strategy, messages, metrics, spec.data.positive, dataset.positions
     )

@@ -66,6 +66,8 @@ def cluster_for(job: Job, workers: int | None, scheduler: str | None, **tls: Pat
 
 def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
     given: dict[str, Any] = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
+    if job.spec.search.fast is not None:
+        given["fast"] = job.spec.search.fast
     if cluster.worker_timeout:
         given["worker_timeout"] = cluster.worker_timeout
     elif cluster.kind in QUEUE_KINDS:  # queues are slow, but a queued driver must give up before its own time is up

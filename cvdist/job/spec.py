@@ -52,6 +52,7 @@ class SearchSpec(Section):
     candidates: int = Field(default=Strategy.candidates, ge=1)
     batch: int = Field(default=Strategy.batch, ge=1)
     race: bool = Strategy.race
+    fast: bool | None = None
 
 
 class StepSpec(Section):

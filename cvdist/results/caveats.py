@@ -33,8 +33,15 @@ def advice_for(experiment: Experiment, choice: Choice) -> list[str]:
     could_race = experiment.strategy.method in ("grid", "random") and not (
         experiment.strategy.race or experiment.metrics.pooled
     )
-    if could_race and seconds > LONG_RUN_SECONDS and len(choice.results) >= 10 and len(experiment.folds) >= 4:
-        return ["Racing (race = true) would skip the later folds of candidates that are clearly behind."]
+    all_ran = not any(outcome.status == "skipped" for result in choice.results for outcome in result.outcomes)
+    if (
+        could_race
+        and all_ran
+        and seconds > LONG_RUN_SECONDS
+        and len(choice.results) >= 10
+        and len(experiment.folds) >= 4
+    ):
+        return ["Racing (race = true) or fast = true would skip the later folds of candidates that are behind."]
     return []
 
 

@@ -184,7 +184,7 @@ def load(folder: str | os.PathLike[str]) -> Result:
 
 
 def _read_table(folder: Path, name: str, summary: dict[str, Any]) -> pd.DataFrame:
-    path, texts = folder / f"{name}.csv", ["model", "status", "worker", "error", "params"]
+    path, texts = folder / f"{name}.csv", ["model", "status", "worker", "error", "params", "note", "approximation"]
     if any(isinstance(label, str) for label in summary["classes"] or ()):
         texts += ["actual", "prediction"]
     try:

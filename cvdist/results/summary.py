@@ -59,6 +59,9 @@ def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) ->
         "classes": experiment.classes,
         "positive": experiment.positive,
         "search": vars(experiment.strategy) | {"threshold": _threshold_metric(experiment)},
+        "fast": evaluator.options.fast
+        and experiment.strategy.method not in ("halving", "bayes")
+        and not metrics.pooled,
         "split": _split(experiment),
         "shared": {"fits_saved": reused.total(), "by_kind": dict(reused), "errors": evaluator.sharing_errors},
         "failures": _failures(choice),

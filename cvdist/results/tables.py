@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvdist.pairs import Outcome
+from cvdist.search.rounds import note_on
 from cvdist.workflow.choosing.comparison import against_best
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.run import FinishedRun
@@ -37,9 +39,16 @@ def candidates_table(experiment: Experiment, choice: Choice) -> pd.DataFrame:
     table["difference"] = choice.ranking[0].mean - table["mean"]
     table["chosen"] = [result is choice.winner for result in results]
     table["status"] = [_status([outcome.status for outcome in result.outcomes]) for result in results]
+    table["note"] = [_note(result.outcomes) for result in results]
     table["fit_seconds"] = [sum(outcome.fit_time for outcome in result.outcomes) for result in results]
     table["params"] = [result.params for result in results]
     return table
+
+
+def _note(outcomes: list[Outcome]) -> str:
+    """Why a candidate has no mean."""
+    failures = [cause_of(each.error)[:300] for each in outcomes if each.status not in ("ok", "skipped")]
+    return failures[0] if failures else note_on(outcomes)
 
 
 def _status(statuses: list[Any]) -> str:
@@ -67,11 +76,12 @@ def pairs_table(choice: Choice) -> pd.DataFrame:
             each.worker,
             each.resumed,
             each.error and cause_of(each.error, most_lines=5),
+            each.approximation,
         )
         for number, result in enumerate(choice.results)
         for fold, (each, score) in enumerate(zip(result.outcomes, result.scores))
     )
-    columns = "model candidate fold status score fit_time score_time started seconds worker resumed error"
+    columns = "model candidate fold status score fit_time score_time started seconds worker resumed error approximation"
     return pd.DataFrame(rows, columns=columns.split())
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from operator import length_hint
 from typing import Any
 
+import numpy as np
 from sklearn import model_selection
 
 from cvdist import settings
@@ -31,11 +32,14 @@ class _OnEngine(BaseSearchCV):
         check_size(self._count_candidates(), self.cv if type(self.cv) is int else getattr(self.cv, "n_splits", 1) or 1)
         options = settings.current.get()
         with checkpointed():
-            if not (options.race or options.time_budget):
+            if not (options.race or options.fast or options.time_budget):
                 return _fit(self, X, y, **params)
             with warnings.catch_warnings():  # skipped pairs are NaN by design
                 warnings.filterwarnings("ignore", "One or more of the (test|train) scores are non-finite")
-                return _fit(self, X, y, **params)
+                _fit(self, X, y, **params)
+        if notes := vars(self).pop("_notes", None):
+            self.cv_results_["note"] = np.array(notes, dtype=object)
+        return self
 
     fit.__doc__ = BaseSearchCV.fit.__doc__
 

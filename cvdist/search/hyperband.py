@@ -59,9 +59,13 @@ def finalists(
     rng, top = np.random.default_rng(seed), min(MAX_RUNGS, math.floor(math.log(len(pool), FACTOR) + 1e-9))
     folds = [Fold(rng.permutation(fold.train), fold.test)]
     trained = cache(partial(_trained_in_passes, classes))
+
+    def all_trained(passes: int, candidates: list[Candidate]) -> list[Candidate]:
+        return [trained(passes, each) for each in candidates]
+
     survivors = partial(best_share, share=1 / FACTOR, least=1)
     rounds = [
-        Round(folds, survivors, "dropped by Hyperband", partial(trained, FACTOR**rung), effort=FACTOR**rung)
+        Round(folds, survivors, "dropped by Hyperband", partial(all_trained, FACTOR**rung), effort=FACTOR**rung)
         for rung in range(top + 1)
     ]
     sizes = [min(len(pool), math.ceil((top + 1) * FACTOR**rungs / (rungs + 1))) for rungs in range(top, -1, -1)]

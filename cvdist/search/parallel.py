@@ -13,8 +13,9 @@ from cvdist.compat.patch_parallel import Request, read_calls
 from cvdist.engine.evaluator import Evaluator
 from cvdist.pairs import Outcome
 from cvdist.search.checkpoint import open_journal
+from cvdist.search.fast import fast_search
 from cvdist.search.racing import racing_rounds
-from cvdist.search.rounds import RESERVE, Judge, in_rounds, run_method
+from cvdist.search.rounds import RESERVE, Judge, in_rounds, note_on, run_method
 from cvdist.search.verbose import VerboseLines
 
 
@@ -65,10 +66,14 @@ class EngineParallel:
         folds = [pair.fold for pair in pairs[: search.n_splits_]]
         search._test_to_train_ratio = float(np.mean([fold.test_to_train_ratio for fold in folds]))
         may_skip = getattr(search, "_may_skip_candidates", False)
-        if not (may_skip and self._options.race) or pairs[0].candidate.callback_keywords:
+        if not (may_skip and (self._options.race or self._options.fast)) or pairs[0].candidate.callback_keywords:
             return evaluator.evaluate([pair._replace(optional=may_skip) for pair in pairs])
         evaluator.reserve = RESERVE
         judge = Judge(lambda row, _: np.array([each.score(metric) for each in row]), evaluator.slot_seconds_left)
         candidates = [pair.candidate for pair in pairs[:: len(folds)]]
-        table = run_method(in_rounds(candidates, racing_rounds(folds), judge), evaluator.evaluate)
+        if self._options.fast:
+            table = run_method(fast_search(candidates, folds, judge), evaluator.evaluate)
+            search._notes = list(map(note_on, table))
+        else:
+            table = run_method(in_rounds(candidates, racing_rounds(folds), judge), evaluator.evaluate)
         return [outcome for row in table for outcome in row]

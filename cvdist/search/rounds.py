@@ -37,7 +37,7 @@ class Round:
     folds: list[Fold]
     survivors: Callable[[np.ndarray], np.ndarray] | None = None  # a mask, from the (candidate, fold) scores
     reason: str = ""  # why the others were dropped
-    cheaper: Callable[[Candidate], Candidate] = lambda candidate: candidate  # what is fitted in its place
+    cheaper: Callable[[list[Candidate]], list[Candidate]] = list  # what is fitted in their place
     effort: float = 1.0  # the cost of such a fit, as a share of the real one's
 
 
@@ -56,23 +56,29 @@ def every_pair(candidates: list[Candidate], folds: list[Fold], want: Want = "sco
 
 def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) -> SearchMethod[ScoreTable]:
     """Drop candidates round by round. The table is the last round's, with `skipped` where a pair was not reached."""
-    done: dict[tuple[Candidate, Fold], Outcome] = {}
+    done: dict[tuple[Candidate, Fold, float | None], Outcome] = {}  # by the effort, unless the candidate itself ran
+    shown: dict[tuple[Candidate, Fold], Outcome] = {}
     running, dropped = list(candidates), dict[Candidate, str]()
     for now, following in zip(rounds, [*rounds[1:], None]):
         if following and len(running) < 2:
             continue
-        entrants = list(map(now.cheaper, running))
-        wanted = [
-            key for key in dict.fromkeys((each, fold) for each in entrants for fold in now.folds) if key not in done
+        entrants = dict(zip(running, now.cheaper(running)))
+        keys = [
+            [(each, fold, None if entrants[each] is each else now.effort) for fold in now.folds] for each in running
         ]
-        if pairs := [Pair(*key, judge.want, optional=not done) for key in wanted]:
+        wanted = [key for key in dict.fromkeys(key for row in keys for key in row) if key not in done]
+        if pairs := [Pair(entrants[each], fold, judge.want, optional=not done) for each, fold, _ in wanted]:
             done.update(zip(wanted, (yield pairs)))
+        for key in (key for row in keys for key in row):
+            done[key].approximation = entrants[key[0]].approximation
+            if following is None or key[2] is None or done[key].approximation:
+                shown[key[:2]] = done[key]
         if following is None or now.survivors is None:
             break
-        table = [[done[each, fold] for fold in now.folds] for each in entrants]
+        table = [[done[key] for key in row] for row in keys]
         scores = np.array([judge.scores(row, now.folds) for row in table])
         stays = now.survivors(scores) & [all(each.status in ("ok", "error") for each in row) for row in table]
-        new_folds = sum((following.cheaper(running[0]), fold) not in done for fold in following.folds)
+        new_folds = len(set(following.folds) - set(now.folds if following.effort == now.effort else ()))
         costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
         room = judge.slot_seconds_left() * (1 if following is rounds[-1] else 1 - RESERVE)
         affordable = _affordable(scores.mean(axis=1), stays, costs * following.effort / now.effort, room)
@@ -80,9 +86,8 @@ def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) ->
             if not kept:
                 dropped[candidate] = OUT_OF_TIME if good or row[0].status == "skipped" else now.reason
         running = [each for each in running if each not in dropped]
-    final = rounds[-1]
     return [
-        [done.get((final.cheaper(each), fold)) or Outcome("skipped", error=dropped[each]) for fold in final.folds]
+        [shown.get((each, fold)) or Outcome("skipped", error=dropped[each]) for fold in rounds[-1].folds]
         for each in candidates
     ]
 
@@ -124,3 +129,12 @@ def run_method(method: SearchMethod[T], evaluate: Callable[[list[Pair]], list[Ou
             pairs = method.send(evaluate(pairs))
     except StopIteration as end:
         return end.value
+
+
+def note_on(row: list[Outcome]) -> str:
+    """Which of a candidate's scores are missing or approximate, and why."""
+    skipped = [each.error for each in row if each.status == "skipped"]
+    notes = [f"{skipped[0]}, so {len(skipped)} of {len(row)} folds have no score"] if skipped else []
+    if ways := dict.fromkeys(each.approximation for each in row if each.approximation and each.status == "ok"):
+        notes.append(f"its scores are approximate ({'; '.join(ways)})")
+    return "; ".join(notes)

@@ -3,10 +3,11 @@
 from typing import Any
 
 from cvdist.shortcuts.base import Shortcut
-from cvdist.shortcuts.boosting import GradientBoosting, HistogramBoosting
+from cvdist.shortcuts.boosting import AdaBoost, GradientBoosting, HistogramBoosting
 from cvdist.shortcuts.branches import Branches
+from cvdist.shortcuts.catboost_rounds import CatBoostRounds
 from cvdist.shortcuts.elastic_net import ElasticNetGram
-from cvdist.shortcuts.forest import Forest
+from cvdist.shortcuts.iterations import UnreachedLimit
 from cvdist.shortcuts.known import type_name
 from cvdist.shortcuts.lightgbm_rounds import LightGBMRounds
 from cvdist.shortcuts.neighbours import Neighbours
@@ -14,18 +15,22 @@ from cvdist.shortcuts.pca import PrincipalComponents
 from cvdist.shortcuts.ridge import RidgeGram
 from cvdist.shortcuts.select_best import FeatureScores
 from cvdist.shortcuts.svm import KernelMatrix
-from cvdist.shortcuts.tree import UnreachedDepth
+from cvdist.shortcuts.trees import Trees
+from cvdist.shortcuts.wrappers import Wrapper
 from cvdist.shortcuts.xgboost_rounds import XGBoostRounds
 
 SHORTCUTS: tuple[type[Shortcut], ...] = (
     RidgeGram,
     ElasticNetGram,
-    Forest,
-    UnreachedDepth,
+    UnreachedLimit,
+    Trees,
+    AdaBoost,
     GradientBoosting,
     HistogramBoosting,
     XGBoostRounds,
     LightGBMRounds,
+    CatBoostRounds,
+    Wrapper,
     Neighbours,
     KernelMatrix,
     FeatureScores,

@@ -2,9 +2,32 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from cvdist.pairs import StepKey
+
+
+@dataclass
+class TrainingRows:
+    """What one step is fitted on in one fold, and what will be asked of the fitted step."""
+
+    X: Any
+    y: Any
+    weights: Any
+    owned: bool = False  # nothing else reads `X`, so it may be overwritten
+    may_stand_in: bool = False  # the scorer only calls the model's standard methods
+    reads_probabilities: bool = True
+    cut_from: tuple[tuple[float, ...], ...] = ()  # see `Candidate`
+    memory: dict[str, tuple[Any, Any]] = field(default_factory=dict)  # outlives the family
+
+    def kept(self, name: str, settings: Any, make: Callable[[], Any]) -> Any:
+        """Something that other families on these rows need too. Only the latest of each name is kept."""
+        if name not in self.memory or self.memory[name][0] != settings:
+            self.memory.pop(name, None)
+            self.memory[name] = settings, make()
+        return self.memory[name][1]
 
 
 class Shortcut(ABC):
@@ -21,10 +44,16 @@ class Shortcut(ABC):
     stands_in: ClassVar[bool] = False  # `fit` returns something that only built-in scorers may see
     stays_finite: ClassVar[bool] = False  # its models predict finite values for finite rows
 
-    owns_rows = False  # nothing else reads `X`, so it may be overwritten
+    overwrites_rows: ClassVar[bool] = False  # it would like rows of its own
 
-    def __init__(self, X: Any, y: Any, weights: Any, key: StepKey) -> None:
-        self.X, self.y, self.weights, self.siblings = X, y, weights, key.siblings
+    def __init__(self, rows: TrainingRows, key: StepKey) -> None:
+        self.rows, self.key, self.siblings = rows, key, len(key.siblings)
+        self.X, self.y, self.weights = rows.X, rows.y, rows.weights
+
+    @classmethod
+    def pays_alone(cls, model: Any) -> bool:
+        """Whether it saves time even for a family of one."""
+        return False
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
@@ -57,8 +86,11 @@ class Shortcut(ABC):
         return fitted, fitted.transform(self.X)
 
     def fit_plainly(self, model: Any, **keywords: Any) -> Any:
+        return self.fit_in_place(copy.deepcopy(model), **keywords)
+
+    def fit_in_place(self, model: Any, **keywords: Any) -> Any:
         weights = {} if self.weights is None else {"sample_weight": self.weights}
-        return copy.deepcopy(model).fit(self.X, self.y, **weights, **keywords)
+        return model.fit(self.X, self.y, **weights, **keywords)
 
     def relabel(self, fitted: Any, model: Any) -> Any:
         """A shallow copy of a fitted sibling that carries this model's parameters."""
@@ -74,19 +106,27 @@ class Truncation(Shortcut):
     largest: Any = None
 
     @classmethod
+    def size_of(cls, model: Any) -> int:
+        return getattr(model, cls.size)
+
+    @classmethod
     def order(cls, model: Any) -> tuple[float, ...]:
-        return (-getattr(model, cls.size),)
+        return (-cls.size_of(model),)
 
     def covers(self, model: Any) -> bool:
-        return self.largest is not None and bool(getattr(model, self.size) <= getattr(self.largest, self.size))
+        return self.largest is not None and bool(self.size_of(model) <= self.size_of(self.largest))
 
     def prepare(self, model: Any) -> None:
         self.largest = None  # free it before the next one grows
-        self.largest = self.fit_plainly(model)
+        self.largest = self.grow(model)
+
+    def grow(self, model: Any) -> Any:
+        return self.fit_plainly(model)
 
     def fit(self, model: Any) -> Any:
         fitted = self.relabel(self.largest, model)
-        self.truncate(fitted, getattr(model, self.size))
+        if self.size_of(model) < self.size_of(self.largest):
+            self.truncate(fitted, self.size_of(model))
         return fitted
 
     @abstractmethod

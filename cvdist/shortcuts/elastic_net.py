@@ -25,7 +25,7 @@ class ElasticNetGram(Shortcut):
     label = "Gram matrix"
     serves = {"sklearn.Lasso", "sklearn.ElasticNet"}
     varies = {"alpha", "l1_ratio", "tol", "max_iter", "positive", "random_state", "copy_X", "warm_start"}
-    stays_finite = True
+    stays_finite = overwrites_rows = True
     gram: Any = None
 
     @classmethod
@@ -51,7 +51,7 @@ class ElasticNetGram(Shortcut):
             self.X,
             self.y,
             dtype=floats,
-            copy=not self.owns_rows,
+            copy=not self.rows.owned,
             force_writeable=True,
             multi_output=True,
             y_numeric=True,
@@ -63,7 +63,7 @@ class ElasticNetGram(Shortcut):
         self.targets = np.ascontiguousarray(y.reshape(len(y), -1).T)
         self.Xy = np.ascontiguousarray(Xy.reshape(len(Xy), -1).T)
         self.shape_only = np.broadcast_to(0.0, X.shape)
-        self.gram, self.X = gram, None
+        self.gram, self.X, self.rows.X = gram, None, None
 
     def fit(self, model: Any) -> Any:
         settings = {name: getattr(model, name) for name in ("l1_ratio", "tol", "max_iter", "positive")}

@@ -35,6 +35,14 @@ _HARMLESS = {
     "sklearn.chi2", "sklearn.f_classif", "sklearn.f_regression", "sklearn.make_column_selector", "sklearn.KFold",
     "sklearn.StratifiedKFold", "pandas.to_datetime",
 }  # fmt: skip
+_READ_NAMES = (
+    "Hist",
+    "Calibrated",
+    "MultiOutput",
+    "OneVsRest",
+    "AdaBoost",
+    "Transformed",
+)  # or hand the frame to an inner model
 _PLAIN = (type(None), bool, int, float, str, slice, range, np.generic, np.dtype, np.ndarray)
 
 
@@ -65,3 +73,20 @@ def _is_harmless(value: Any) -> bool:
         maker, arguments = value.__reduce__()[:2]  # type: ignore[str-unpack]
         return maker is operator.methodcaller and arguments[0] in ("apply", "fillna") and _is_harmless(arguments[1:])
     return isinstance(value, np.ufunc | operator.attrgetter) or type_name(value) in _HARMLESS or is_known(value)
+
+
+def as_array(X: Any) -> Any:
+    """A frame of plain numbers as the array that scikit-learn would make of it on each call. Otherwise `X`."""
+    if type_name(X) != "pandas.DataFrame":
+        return X
+    plain_names = X.columns.is_unique and set(map(type, X.columns)) in ({str}, {int})
+    kinds = set(X.dtypes)
+    if plain_names and np.dtype(float) in kinds and kinds <= {np.dtype(float), np.dtype(np.int64)}:
+        return np.asarray(X) if len(kinds) == 1 or np.abs(X.select_dtypes(np.int64)).max(axis=None) < 2**53 else X
+    return X
+
+
+def ignores_column_names(model: Any) -> bool:
+    package, _, name = type_name(model).partition(".")
+    by_name = not isinstance(getattr(model, "categorical_features", None), str | None)
+    return package == "sklearn" and name in _PREDICTORS and not (by_name or name.startswith(_READ_NAMES))

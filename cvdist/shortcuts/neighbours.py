@@ -22,7 +22,7 @@ EUCLIDEAN = ("euclidean", "sqeuclidean", "l2")
 class Neighbours(Shortcut):
     label = "neighbour query"
     serves = {"sklearn.KNeighborsClassifier", "sklearn.KNeighborsRegressor"}
-    varies = {"n_neighbors", "weights"}
+    varies = {"n_neighbors", "weights", "leaf_size"}
     stands_in = True
     largest: Any = None
 
@@ -30,6 +30,14 @@ class Neighbours(Shortcut):
     def accepts(cls, model: Any) -> bool:
         named_metric = isinstance(model.metric, str) and model.metric not in ("precomputed", "nan_euclidean")
         return named_metric and is_count(model.n_neighbors) and model.weights in ("uniform", "distance")
+
+    @classmethod
+    def family(cls, model: Any) -> Any:
+        # A ball tree prunes by rounded bounds, so its leaves could decide between rows that are all but tied.
+        kd_or_brute = model.algorithm in ("kd_tree", "brute") or (
+            model.algorithm == "auto" and model.metric == "minkowski"
+        )
+        return super().family(model), None if kd_or_brute and model.metric_params is None else model.leaf_size
 
     @classmethod
     def order(cls, model: Any) -> tuple[float, ...]:
@@ -45,12 +53,17 @@ class Neighbours(Shortcut):
             raise Decline("there are too many neighbours for the rows")
         self.largest = self.fit_plainly(model)
         self.queries: dict[int, _Query] = {}
+        self.by_leaf_size = {model.leaf_size: self.largest}
 
     def fit(self, model: Any) -> Any:
+        if model.leaf_size not in self.by_leaf_size:  # it decides ties
+            self.by_leaf_size[model.leaf_size] = self.fit_plainly(model)
+        own = self.by_leaf_size[model.leaf_size]
+
         def kneighbors(X: Any, return_distance: bool = True) -> Any:
             if id(X) not in self.queries:
                 self.queries[id(X)] = _Query(self.largest, X)
-            distances, neighbours = self.queries[id(X)].nearest(model.n_neighbors)
+            distances, neighbours = self.queries[id(X)].nearest(model.n_neighbors, own)
             return (distances, neighbours) if return_distance else neighbours
 
         stand_in = self.relabel(self.largest, model)
@@ -65,14 +78,14 @@ class _Query:
         self.distances, self.neighbours = model.kneighbors(X, model.n_neighbors + 1)
         self.algorithm, self.fitted, targets = estimators.neighbour_search(model)
         self.safe_up_to = _first_tie_that_matters(self.distances, targets[self.neighbours])
-        self.last: tuple[int, Any, Any] = (0, None, None)
+        self.last: tuple[Any, Any, Any] = (None, None, None)
 
-    def nearest(self, k: int) -> tuple[Any, Any]:
-        if self.last[0] != k:
+    def nearest(self, k: int, model: Any) -> tuple[Any, Any]:
+        if self.last[0] != (k, model):
             distances, neighbours = self.distances[:, :k].copy(), self.neighbours[:, :k].copy()
             if len(rows := self._rows_to_repeat(k)):
-                distances[rows], neighbours[rows] = self.model.kneighbors(take_rows(self.X, rows), k)
-            self.last = k, distances, neighbours
+                distances[rows], neighbours[rows] = model.kneighbors(take_rows(self.X, rows), k)
+            self.last = (k, model), distances, neighbours
         return copy.copy(self.last[1]), self.last[2]
 
     def _rows_to_repeat(self, k: int) -> Any:

@@ -17,7 +17,7 @@ class RidgeGram(Shortcut):
     label = "Gram matrix"
     serves = {"sklearn.Ridge", "sklearn.RidgeClassifier"}
     varies = {"alpha", "tol", "max_iter", "random_state", "copy_X", "solver"}
-    stays_finite = True
+    stays_finite = overwrites_rows = True
     template: Any = None
 
     @classmethod
@@ -42,9 +42,9 @@ class RidgeGram(Shortcut):
             raise Decline(f"the rows are {X.dtype}")  # the weights would be rounded to that too
         X = X.astype(X.dtype if X.dtype == np.float32 else np.float64, copy=False)
         self.gram, self.Xy, self.offsets = estimators.ridge_system(
-            X, y, weights, model.fit_intercept, not self.owns_rows
+            X, y, weights, model.fit_intercept, not self.rows.owned
         )
-        self.X = None
+        self.X = self.rows.X = None
         template.n_iter_, template.solver_ = None, "cholesky"
         self.template = template
 

@@ -22,26 +22,28 @@ from cvdist.compat import estimators
 from cvdist.compat.fitting import take_rows
 from cvdist.errors import Decline
 from cvdist.shortcuts.base import Shortcut
+from cvdist.shortcuts.equivalents import KERNEL_PARAMETERS
 
 MAX_ROWS = 11_000  # a matrix of about 1 GB
-MIN_COLUMNS = 20  # with fewer, libsvm's own kernel is about as cheap as a look-up
 BLOCK_CELLS = 65_536
 TOO_CLOSE_TO_CALL = 1e-9
-KERNEL_PARAMETERS = {"linear": (), "rbf": ("gamma",), "poly": ("gamma", "coef0", "degree")}
 
 
 class KernelMatrix(Shortcut):
     label = "kernel"
     serves = {"sklearn.SVC", "sklearn.SVR"}
-    varies = {"C", "epsilon", "gamma", "coef0", "degree"}
+    varies = {"C", "epsilon", "gamma", "coef0", "degree", "probability"}
     stands_in = True
     kernel: "_Kernel | None" = None
-    previous: tuple[Any, Any] | None = None
+    is_prepared = False
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
-        plain = getattr(model, "probability", "deprecated") in ("deprecated", False) and not model.verbose
-        return plain and isinstance(model.kernel, str) and model.kernel in KERNEL_PARAMETERS
+        return not model.verbose and isinstance(model.kernel, str) and model.kernel in KERNEL_PARAMETERS
+
+    @classmethod
+    def pays_alone(cls, model: Any) -> bool:
+        return _calibrates(model)
 
     @classmethod
     def family(cls, model: Any) -> Any:
@@ -52,31 +54,28 @@ class KernelMatrix(Shortcut):
         return model.C, model.epsilon
 
     def covers(self, model: Any) -> bool:
-        return self.kernel is not None or self._repeats_previous(model)
+        if _calibrates(model) and self.rows.reads_probabilities:
+            raise Decline("the scorer reads its probabilities")
+        if self.is_prepared and self.kernel is None and not _calibrates(model):
+            raise Decline("a kernel matrix would not pay")
+        return self.is_prepared
 
     def prepare(self, model: Any) -> None:
-        if self.previous is None and self._matrix_pays(model):
-            self.previous = None, None
+        self.is_prepared = True
+        if self._matrix_pays(_uncalibrated(model)):
             self.kernel = _Kernel(model, self.X)
-        else:
-            self.previous = self.order(model), self.fit_plainly(model)
 
     def fit(self, model: Any) -> Any:
-        if self.kernel is not None and not self._repeats_previous(model):
-            on_matrix = clone(model).set_params(kernel="precomputed")
-            with config_context(assume_finite=True):
-                on_matrix.fit(self.kernel.matrix, self.y, sample_weight=self.weights)
-            self.previous = self.order(model), _stand_in(on_matrix, self.kernel)
-        assert self.previous is not None
-        return self.previous[1]
-
-    def _repeats_previous(self, model: Any) -> bool:
-        """Whether the model differs from the last one only in parameters that its kernel ignores."""
-        return self.previous is not None and self.previous[0] == self.order(model)
+        model = _uncalibrated(model)
+        if self.kernel is None:
+            return self.fit_in_place(model)
+        with config_context(assume_finite=True):
+            model.set_params(kernel="precomputed").fit(self.kernel.matrix, self.y, sample_weight=self.weights)
+        return _stand_in(model, self.kernel)
 
     def _matrix_pays(self, model: Any) -> bool:
-        rows, columns = np.shape(self.X)
-        if sparse.issparse(self.X) or rows > MAX_ROWS or columns < MIN_COLUMNS:
+        rows = np.shape(self.X)[0]
+        if sparse.issparse(self.X) or rows > MAX_ROWS or model.kernel == "sigmoid" or self.siblings < 2:
             return False
         if self.weights is not None and not (np.asarray(self.weights) > 0).all():
             return False  # libsvm drops such rows and renumbers the rest
@@ -89,6 +88,15 @@ class KernelMatrix(Shortcut):
         except ValueError:
             return False
         return bool(self.siblings * len(trial.support_) >= len(sample))
+
+
+def _calibrates(model: Any) -> bool:
+    return getattr(model, "probability", False) not in ("deprecated", False)
+
+
+def _uncalibrated(model: Any) -> Any:
+    """Probabilities cost five more fits, and change no other answer."""
+    return clone(model).set_params(probability=False) if _calibrates(model) else clone(model)
 
 
 class _Kernel:
@@ -127,7 +135,11 @@ class _Kernel:
         for start in range(0, rows, step):
             stop = min(start + step, rows)
             dots, squares = self.X[start:stop] @ self.X[:stop].T, self.squares[start:stop, None] + self.squares[:stop]
-            low, high = (self._from_dots(dots + shift, squares).astype(np.float32) for shift in (-slack, slack))
+            if self.model.kernel == "rbf":  # one exp serves both bounds
+                values, margin = self._from_dots(dots, squares), 2 * self.gamma * slack
+                low, high = ((values * factor).astype(np.float32) for factor in (1 - margin, 1 + margin))
+            else:
+                low, high = (self._from_dots(dots + shift, squares).astype(np.float32) for shift in (-slack, slack))
             edges = np.nonzero(low != high)
             on_edge += len(edges[0])
             if on_edge > 1000 + rows * rows // 500 or not np.isfinite(low).all():

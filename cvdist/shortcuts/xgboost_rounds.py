@@ -1,9 +1,18 @@
-"""XGBoost: fewer rounds are a slice of a booster with more."""
+"""XGBoost: the rows are binned once, and fewer rounds are a slice of a booster with more."""
 
+import copy
+from functools import partial
 from typing import Any
 
 from cvdist.compat import boosters
 from cvdist.shortcuts.base import Truncation, is_count
+
+# Other keywords could do anything, such as turn on dropout, which reweighs earlier trees.
+HARMLESS_KEYWORDS = {
+    "alpha", "eta", "lambda", "min_split_loss", "nthread", "num_class", "seed", "silent", "use_label_encoder",
+    "verbose", "tweedie_variance_power", "huber_slope", "quantile_alpha",
+}  # fmt: skip
+MATRIX_SETTINGS = ("max_bin", "missing", "tree_method", "device", "enable_categorical", "feature_types", "n_jobs")
 
 
 class XGBoostRounds(Truncation):
@@ -13,11 +22,26 @@ class XGBoostRounds(Truncation):
     varies = {size}
 
     @classmethod
+    def size_of(cls, model: Any) -> int:
+        return model.get_num_boosting_rounds()
+
+    @classmethod
     def accepts(cls, model: Any) -> bool:
-        # Dropout reweighs earlier trees, and callbacks or extra keywords could do anything.
-        extras = model.callbacks or model.early_stopping_rounds or getattr(model, "kwargs", None)
-        plain = model.booster in (None, "gbtree") and not callable(model.objective)
-        return is_count(model.n_estimators) and plain and not extras
+        extras = (
+            model.callbacks or model.early_stopping_rounds or vars(model).get("kwargs", {}).keys() - HARMLESS_KEYWORDS
+        )
+        plain = model.booster in (None, "gbtree") and not callable(model.objective) and model.feature_weights is None
+        return is_count(cls.size_of(model)) and plain and not extras
+
+    @classmethod
+    def pays_alone(cls, model: Any) -> bool:
+        return True
+
+    def grow(self, model: Any) -> Any:
+        model, settings = copy.deepcopy(model), repr([getattr(model, name) for name in MATRIX_SETTINGS])
+        kept = partial(self.rows.kept, "XGBoost matrix", settings)
+        boosters.fit_on_kept_matrix(model, partial(self.fit_in_place, model), kept)
+        return model
 
     def truncate(self, fitted: Any, size: int) -> None:
         boosters.set_booster(fitted, fitted.get_booster()[:size])

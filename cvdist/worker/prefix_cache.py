@@ -13,14 +13,15 @@ from sklearn import config_context, get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from cvdist.compat import estimators, fitting, scorers
+from cvdist.compat import fitting, scorers
 from cvdist.compat.steps import Step, steps_of
 from cvdist.errors import Decline
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, Outcome, SearchData, StepKey, StepKeys
 from cvdist.shortcuts import shortcut_for
-from cvdist.shortcuts.base import Shortcut
-from cvdist.shortcuts.known import is_known
+from cvdist.shortcuts.base import Shortcut, TrainingRows
+from cvdist.shortcuts.known import as_array, ignores_column_names, is_known
+from cvdist.shortcuts.quick_scores import quick_score
 from cvdist.worker import captured_warnings
 
 
@@ -46,6 +47,8 @@ class _Level:
     shortcut: Shortcut | None = None
     shortcut_cost: _Cost = field(default_factory=_Cost)
     checked_by: Shortcut | None = None
+    memory: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the next step's shortcuts, by its name
+    arrays: dict[str, Any] = field(default_factory=dict)  # `train` and `scored`, for a model that ignores column names
 
 
 class _Impure(Exception):
@@ -62,6 +65,7 @@ class PrefixCache:
     def __init__(self, data: SearchData) -> None:
         self._data, self._fingerprint = data, Fingerprinter()
         self._levels: list[_Level] = []
+        self.latest: tuple[Any, Outcome] | None = None  # for the equivalent candidates that follow it
         self._failed: set[tuple[Fold, str]] = set()
         self._impure: set[str] = set()  # steps that each pair must call for itself
 
@@ -79,14 +83,14 @@ class PrefixCache:
             self._y = {side: fitting.take_rows(self._data.y, rows) for side, rows in self._rows.items()}
         self._scorer, self._outcome, began = scorer, Outcome("ok"), time.perf_counter()
         steps, self._pipelines = steps_of(candidate, fitting.fit_params_for(self._data, candidate, self._rows["train"]))
-        self._steps = steps
+        self._steps, self._cut_from = steps, candidate.cut_from
         for depth, (step, key) in enumerate(zip(steps[:-1], keys), start=1):
             self._fit_transformer(depth, step, key)
         del self._levels[len(steps) :]
         self._stand_ins = self._allows_stand_ins()
         shortcut, model = self._prepare_shortcut(steps[-1], keys[-1], "fit")
         shared_work_done()
-        model = shortcut.fit(model) if shortcut else self._fit_last_step(steps[-1])
+        model = shortcut.fit(model) if shortcut else self._fit_last_step(steps[-1], model)
         fitted = time.perf_counter()
         self._outcome.fit_time = fitted - began - self._outcome.shared_seconds
         try:
@@ -143,14 +147,25 @@ class PrefixCache:
         self._failed.discard((self._fold, key.key))
         levels.append(level)
 
-    def _fit_last_step(self, step: Step) -> Any:
+    def _fit_last_step(self, step: Step, preview: Any) -> Any:
+        known = is_known(preview)
         model = step.candidate.build()
-        with self._training_rows(is_known(model)) as (X, y):
+        with self._training_rows(known) as (X, y):
+            X = self._last_steps_form(model, X, "fit") if known else X
             if self._pipelines:
                 model.fit(X, y, **step.params_for("fit"))
             else:
                 fitting.fit(model, X, y, step.params_for("fit"))
         return model
+
+    def _last_steps_form(self, model: Any, X: Any, use: str) -> Any:
+        """A frame is turned into an array once, instead of in each fit and each prediction."""
+        if not (self._stand_ins and ignores_column_names(model)):
+            return X
+        arrays = self._levels[-1].arrays
+        if use not in arrays:
+            arrays[use] = as_array(X)
+        return arrays[use]
 
     def _prepare_shortcut(self, step: Step, key: StepKey, method: str) -> tuple[Shortcut | None, Any]:
         """The shortcut that will fit this step, if any, with its shared work done; and the unfitted estimator."""
@@ -158,19 +173,23 @@ class PrefixCache:
         weights, kind = params.pop("sample_weight", None), shortcut_for(model)
         if kind is None or not key.family or (self._fold, key.family) in self._failed:
             return None, model
-        estimators.check_params(model)
+        last = method == "fit"
         try:
             if params or np.isscalar(weights) or not (weights is None or scorers.takes_weights(model.fit)):
                 raise Decline("it has fit parameters")
-            if kind.stands_in and not (method == "fit" and self._stand_ins):
+            if kind.stands_in and not (last and self._stand_ins):
                 raise Decline("the scorer needs the real model")
             if not is_known(model) and (self._data.train_scores or self._holds_its_rows()):
                 raise Decline("it may write into its rows")
-            if level.shortcut is None or level.family != key.family:
+            if (
+                level.shortcut is None
+                or level.family != key.family
+                or level.shortcut.rows.may_stand_in != (last and self._stand_ins)
+            ):
                 level.shortcut = level.checked_by = None  # free it first
-                X = self._raw("train") if level.fitted is None else _lent(level.train, is_known(model))
-                level.shortcut, level.family = kind(X, copy.deepcopy(self._y["train"]), weights, key), key.family
-                level.shortcut.owns_rows = level.fitted is None and isinstance(self._data.X, np.ndarray)
+                rows = self._rows_for(kind, model, weights, last)
+                rows.memory = level.memory.setdefault(step.path, {})
+                level.shortcut, level.family = kind(rows, key), key.family
             if level.shortcut.covers(model):
                 self._reuse(kind.label, level.shortcut_cost)
             else:
@@ -184,6 +203,16 @@ class PrefixCache:
             self._failed.add((self._fold, key.family))
             raise
         return level.shortcut, model
+
+    def _rows_for(self, kind: type[Shortcut], model: Any, weights: Any, last: bool) -> TrainingRows:
+        level, known = self._levels[-1], is_known(model)
+        owned = level.fitted is None and kind.overwrites_rows and isinstance(self._data.X, np.ndarray)
+        if level.fitted is None and level.train is None and not owned:
+            level.train = self._raw("train")
+        X = self._raw("train") if owned else self._last_steps_form(model, level.train, "fit") if last else level.train
+        X, y = _lent(X, known or owned), copy.deepcopy(self._y["train"])
+        reads = scorers.may_read_probabilities(self._scorer)
+        return TrainingRows(X, y, weights, owned, last and self._stand_ins, reads, self._cut_from)
 
     def _holds_its_rows(self) -> bool:
         """Whether an earlier step keeps the very rows that come next, and so would see them change."""
@@ -227,16 +256,20 @@ class PrefixCache:
             )
         X = self._transformed(side)
         if shortcut or is_known(last):
+            X = self._last_steps_form(last, X, side)
             # A sibling of the same type has had these very rows, and the scorer's settings, checked.
             checked = shortcut is not None and levels[-1].checked_by is shortcut
             finite = True if checked and shortcut and shortcut.stays_finite else None
             with config_context(assume_finite=finite, skip_parameter_validation=checked or None):
+                if not params and (score := quick_score(self._scorer, last, X, y)) is not None:
+                    return score
                 return fitting.score(self._scorer, last, X, y, params)
         before = self._fingerprint(X)
         scores = fitting.score(self._scorer, Pipeline([("last", last)]) if self._pipelines else last, X, y, params)
         if self._fingerprint(X) != before:
             for level in levels:
                 level.scored.clear()
+                level.arrays.clear()
             raise Decline(f"{type(last).__name__} writes into the rows that it predicts")
         return scores
 

@@ -1,5 +1,6 @@
 """One search as a worker holds it, and running a batch of its pairs."""
 
+import copy
 import math
 import os
 import sys
@@ -134,12 +135,16 @@ class WorkerState:
         """Shared work handles only success. On any refusal or error, the pair is fitted the plain way."""
         candidate, fold = self.inputs.candidates[item.candidate], self.inputs.folds[item.fold]
         declined = failure = ""
+        work = (item.fold, item.want, step_keys[-1].key) if step_keys and step_keys[-1].key else None
+        if cache.latest and cache.latest[0] == work:
+            return _for_an_equivalent(cache.latest[1])
         if step_keys:
             try:
                 outcome = self._scored(
                     item, lambda scorer: cache.fit_and_score(candidate, fold, step_keys, scorer, done)
                 )
                 if outcome.status == "ok":
+                    cache.latest = work and (work, outcome)
                     return outcome
                 failure = outcome.error
             except Decline as refusal:
@@ -198,6 +203,13 @@ class WorkerState:
         return (
             outcome.status == "ok" and all(map(math.isfinite, scores)) and fitting.error_score(self.data) not in scores
         )
+
+
+def _for_an_equivalent(outcome: Outcome) -> Outcome:
+    scores = copy.copy(outcome.scores), copy.copy(outcome.train_scores)
+    twin = Outcome("ok", *scores, responses=outcome.responses, warnings=outcome.warnings)
+    twin.reused, twin.reused_seconds = ("equivalent candidate",), outcome.seconds + outcome.reused_seconds
+    return twin
 
 
 def _portable(error: Exception) -> BaseException:

@@ -19,6 +19,7 @@ def carrying_over(experiment: Experiment, evaluator: Evaluator) -> Iterator[None
     spaces = [(space.estimator, space.grids) for space in experiment.spaces]
     journal = saved.journal
     key = "spent:" + saved.fingerprint(saved.search_key, spaces, experiment.strategy, experiment.folds, budget)
+    key += ":fast" if evaluator.options.fast else ""
     began = time.monotonic() - (journal.note(key) or 0)
     evaluator.deadline = began + budget
 

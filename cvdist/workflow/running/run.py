@@ -34,7 +34,8 @@ def run_experiment(experiment: Experiment, evaluator: Evaluator, earlier: Earlie
     evaluator.progress.say_score = lambda score: (
         f"{scorers.spoken_name(metric)} {scorers.spoken_value(metric, score):.4g}"
     )
-    evaluator.reserve = RESERVE if strategy.race or strategy.method in ("halving", "hyperband") else 0.0
+    has_rounds = strategy.race or evaluator.options.fast or strategy.method in ("halving", "hyperband")
+    evaluator.reserve = RESERVE if has_rounds else 0.0
     selection = Selection(experiment, evaluator, experiment.folds)
     methods: list[Any] = [selection.choose()]
     for outer, inner in zip(experiment.outer_folds, experiment.inner_folds):

@@ -14,6 +14,7 @@ from cvdist.engine.evaluator import Evaluator
 from cvdist.errors import RunError
 from cvdist.pairs import Candidate, Fold, Outcome, Pair
 from cvdist.search import bayes, hyperband
+from cvdist.search.fast import fast_search
 from cvdist.search.halving import halving_rounds
 from cvdist.search.racing import racing_rounds
 from cvdist.search.rounds import Judge, ScoreTable, SearchMethod, every_pair, in_rounds, together
@@ -97,6 +98,8 @@ class Selection:
         if strategy.method == "halving":
             subsample = partial(splits.subsample, experiment.training, experiment.split)
             table = yield from in_rounds(candidates, halving_rounds(len(candidates), self.folds, subsample), self.judge)
+        elif self.evaluator.options.fast and not self.metrics.pooled:
+            table = yield from fast_search(candidates, self.folds, self.judge)
         elif strategy.race:
             table = yield from in_rounds(candidates, racing_rounds(self.folds), self.judge)
         else:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cvdist.compat.fitting import last_step
 from cvdist.compat.scorers import sees_only_responses
+from cvdist.shortcuts.quick_scores import quick_score
 from cvdist.workflow.scoring.cached_predictor import CachedPredictor, Responses
 
 
@@ -54,6 +55,8 @@ class Metrics:
         self, name: str, predictor: CachedPredictor, y: Any, weights: Any, model: Any = None, X: Any = None
     ) -> float:
         scorer = self.scorers[name]
+        if weights is None and (score := quick_score(scorer, predictor, X, y)) is not None:
+            return score
         subject = predictor if model is None or sees_only_responses(scorer) else model
         arguments = (X,) if y is None else (X, y)
         return float(scorer(subject, *arguments, **({} if weights is None else {"sample_weight": weights})))

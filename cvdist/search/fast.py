@@ -1,0 +1,127 @@
+"""`fast`: rough fits on a few folds pick the winner, which then gets its exact scores.
+
+Nothing here reads a clock, so the seed alone decides the result.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cvdist.compat.fitting import last_step
+from cvdist.fingerprint import Fingerprinter
+from cvdist.pairs import Candidate, Fold
+from cvdist.search.rounds import Judge, Round, ScoreTable, SearchMethod, in_rounds
+from cvdist.shortcuts import shortcut_for
+from cvdist.shortcuts.boosting import GradientBoosting, HistogramBoosting
+from cvdist.shortcuts.lightgbm_rounds import LightGBMRounds
+from cvdist.shortcuts.trees import Trees
+from cvdist.shortcuts.xgboost_rounds import XGBoostRounds
+
+STOPPED = "stopped early by fast"
+ROUGH_EFFORT = 0.25
+FOREST_SHARE, LEAST_TREES = 0.15, 16
+LEAST_ROUNDS, LARGEST_RATE, MOST_COMPRESSION = 12, 0.3, 6
+_BOOSTERS = (GradientBoosting, HistogramBoosting, XGBoostRounds, LightGBMRounds)
+
+
+def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) -> SearchMethod[ScoreTable]:
+    rough = _rough_versions(candidates)
+    screened = sorted({min(count, len(folds) - 1) for count in (1, 2, 3, 5)} - {0})
+    rounds = [
+        Round(
+            folds[:count], partial(_leaders, last=count == screened[-1], folds=len(folds)), STOPPED, rough, ROUGH_EFFORT
+        )
+        for count in screened
+    ]
+    table = yield from in_rounds(candidates, [*rounds, Round(folds)], judge)
+    # A winner that fails on a later fold must not end the search.
+    failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
+    others = [at for at, row in enumerate(table) if not failed[at] and row[-1].error == STOPPED]
+    if others and not any(all(each.status == "ok" for each in row) for row in table):
+        for at, row in zip(others, (yield from fast_search([candidates[at] for at in others], folds, judge))):
+            table[at] = row
+    return table
+
+
+def _leaders(scores: np.ndarray, last: bool, folds: int) -> np.ndarray:
+    """The best few. Candidates with the very same scores are mostly equivalent, so they take only one place."""
+    means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
+    order = np.argsort(-means, kind="stable")
+    levels = np.unique(-means[np.isfinite(means)])
+    first = scores.shape[1] == 1
+    places = 1 if last else max(2, math.ceil(len(levels) ** 0.5)) if first else max(1, math.ceil(len(levels) / 2.5))
+    count = np.count_nonzero(-means <= levels[:places][-1]) if len(levels) else 0
+    return np.isin(np.arange(len(means)), order[: min(count, 1 if last else 2 * places)])
+
+
+def _rough_versions(candidates: list[Candidate]) -> Callable[[list[Candidate]], list[Candidate]]:
+    models: dict[Candidate, tuple[Any, str]] = {}
+    for candidate in candidates:
+        with suppress(Exception):  # its fit will say what is wrong
+            model, prefix = last_step(candidate.preview())
+            if (kind := shortcut_for(model)) and kind.accepts(model):
+                models[candidate] = model, prefix
+    forests = {each: found[0] for each, found in models.items() if shortcut_for(found[0]) is Trees}
+    share = max(
+        FOREST_SHARE, LEAST_TREES / max((getattr(model, "n_estimators", 1) for model in forests.values()), default=1)
+    )
+    changes = {
+        each: _fewer_trees(model, share) if each in forests else _fewer_rounds(model)
+        for each, (model, _) in models.items()
+    }
+    fingerprint = Fingerprinter()
+    families = {
+        each: fingerprint(Trees.family(model)) for each, model in forests.items() if model.random_state is not None
+    }
+
+    def rough(running: list[Candidate]) -> list[Candidate]:
+        relatives: dict[str, set[tuple[float, ...]]] = defaultdict(set)
+        for each in families.keys() & running:
+            size = changes[each][0].get("n_estimators", getattr(forests[each], "n_estimators", 1))
+            relatives[families[each]].add((*map(float, Trees.order(forests[each])[:3]), -float(size)))
+        cut = {
+            family: tuple(sorted(orders)) for family, orders in relatives.items() if len({o[:2] for o in orders}) > 1
+        }
+        return [
+            _changed(each, models[each][1], *changes[each], cut.get(families.get(each, ""), ()))
+            if each in models
+            else each
+            for each in running
+        ]
+
+    return rough
+
+
+def _changed(candidate: Candidate, prefix: str, changes: dict[str, Any], how: str, cut_from: Any) -> Candidate:
+    if not (ways := ", ".join(filter(None, [how, "cut back from deeper trees" if cut_from else ""]))):
+        return candidate
+    params = (candidate.params or {}) | {prefix + name: value for name, value in changes.items()}
+    return Candidate(candidate.estimator, params, str(candidate), approximation=ways, cut_from=cut_from)
+
+
+def _fewer_trees(model: Any, share: float) -> tuple[dict[str, Any], str]:
+    if share > 0.7 or not hasattr(model, "n_estimators"):
+        return {}, ""
+    trees = math.ceil(model.n_estimators * share)
+    return {"n_estimators": trees}, f"{trees} of {model.n_estimators} trees"
+
+
+def _fewer_rounds(model: Any) -> tuple[dict[str, Any], str]:
+    """Fewer and larger steps go about as far."""
+    kind: Any = shortcut_for(model)
+    stops_early = getattr(model, "n_iter_no_change", None) and getattr(model, "early_stopping", True) is True
+    if kind not in _BOOSTERS or model.learning_rate is None or stops_early or "eta" in vars(model).get("kwargs", ()):
+        return {}, ""
+    factor = (
+        min(MOST_COMPRESSION, math.floor(LARGEST_RATE / model.learning_rate + 1e-9)) if model.learning_rate > 0 else 1
+    )
+    if (factor := min(factor, kind.size_of(model) // LEAST_ROUNDS)) < 2:
+        return {}, ""
+    rounds = round(kind.size_of(model) / factor)
+    changes = {kind.size: rounds, "learning_rate": model.learning_rate * factor}
+    return changes, f"{rounds} rounds at {factor} times the learning rate"
