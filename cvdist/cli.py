@@ -2,11 +2,12 @@
 
 import logging
 import os
+import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 from typer import Argument, Option
@@ -15,9 +16,13 @@ import cvdist
 from cvdist.errors import InputError, RunError, printable
 from cvdist.signals import RESUMABLE, Terminated
 
+if TYPE_CHECKING:
+    from cvdist.job.spec import Job
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 
-JobFile = Annotated[Path, Argument(metavar="JOB.toml", help="The job file.")]
+_advice: list[str] = []  # how this command takes the keys that errors name
+
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="A run folder.")]
 Out = Annotated[Path, Option(metavar="DIR", help="The run folder.")]
 Table = Annotated[str, Argument(metavar="TABLE", help="CSV, TSV, Parquet or xlsx; a path or URL.")]
@@ -25,7 +30,11 @@ Data = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="A [data] key for the table, such as day_first=true.")
 ]
 Group = Annotated[list[str] | None, Option(metavar="COLUMN", help="With a table: keep these groups whole.")]
-Time = Annotated[str | None, Option(metavar="COLUMN", help="With a table: split in this column's order.")]
+Time = Annotated[list[str] | None, Option(metavar="COLUMN", help="With a table: split in this column's order.")]
+Source = Annotated[str, Argument(metavar="JOB.toml|TABLE", help="A job file, or a table with --target.")]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="With a table: the column to predict.")]
+Set = Annotated[list[str] | None, Option("--set", metavar="SECTION.KEY=VALUE", help="Override a key of the job.")]
+Fast = Annotated[bool, Option("--fast", help="Give up exact scores for speed.")]
 TlsFile = Annotated[Path | None, Option(metavar="FILE", help="For a scheduler that uses TLS.")]
 
 
@@ -58,9 +67,11 @@ def _(
 
 @app.command()
 def run(
-    source: Annotated[str, Argument(metavar="JOB.toml|TABLE", help="A job file, or a table with --target.")],
+    source: Source,
     out: Out,
-    target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict.")] = None,
+    target: Target = None,
+    overrides: Set = None,
+    fast: Fast = False,
     workers: Annotated[int | None, Option(metavar="N", help="Run on N cores of this machine.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler's address or file.")] = None,
     dashboard: Annotated[bool, Option("--dashboard", help="Serve Dask's dashboard on loopback.")] = False,
@@ -77,14 +88,8 @@ def run(
     """Search, choose, refit and test. The same command again resumes."""
     try:
         from cvdist.job.run import cluster_for, run_job
-        from cvdist.job.spec import read_job
-        from cvdist.job.template import job_for_table
 
-        if source.lower().endswith(".toml") and (target or data or group or time):
-            raise InputError("--target, --data, --group and --time are for a table. Put these in the job file.")
-        job = (
-            job_for_table(source, target, data or [], group or [], time) if target else read_job(Path(source), data_dir)
-        )
+        job = _job(source, target, overrides, fast, data, group, time, data_dir)
         cluster = cluster_for(job, workers, scheduler, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key)
         with cvdist.options(progress=True, retry_failed=retry_failed):
             result = run_job(job, out, cluster, dashboard, talk=True)
@@ -101,21 +106,29 @@ def init(
     data: Data = None,
     group: Group = None,
     time: Time = None,
+    overrides: Set = None,
 ) -> None:
     """Print a commented job file for a table."""
-    from cvdist.job.prepare import prepare
-    from cvdist.job.template import job_for_table, written_out
+    from cvdist.job.prepare import job_text_for
 
-    print(written_out(prepare(job_for_table(table, target, data or [], group or [], time))), end="")
+    print(job_text_for(_job(table, target, overrides, False, data, group, time)), end="")
 
 
 @app.command()
-def check(job: JobFile, verbose: Verbose = False) -> None:
-    """Validate a job, try one fit of each model, and estimate the time."""
+def check(
+    source: Source,
+    target: Target = None,
+    overrides: Set = None,
+    fast: Fast = False,
+    verbose: Verbose = False,
+    data: Data = None,
+    group: Group = None,
+    time: Time = None,
+) -> None:
+    """Validate a job, try one fit of each model, and estimate the time and the memory."""
     from cvdist.job.check import check
-    from cvdist.job.spec import read_job
 
-    findings, all_fit = check(read_job(job))
+    findings, all_fit = check(_job(source, target, overrides, fast, data, group, time))
     _print(findings)
     if not all_fit:
         raise RunError("A trial fit failed; see above.")
@@ -123,13 +136,17 @@ def check(job: JobFile, verbose: Verbose = False) -> None:
 
 @app.command()
 def submit(
-    job: JobFile, out: Out, dry_run: Annotated[bool, Option("--dry-run", help="Print what would be submitted.")] = False
+    source: Source,
+    out: Out,
+    target: Target = None,
+    overrides: Set = None,
+    fast: Fast = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the job, and print what would be submitted.")] = False,
 ) -> None:
     """Hand the job to the batch system named in its [cluster] table."""
-    from cvdist.job.spec import read_job
     from cvdist.job.submit import submit
 
-    print(submit(read_job(job), out, dry_run).rstrip())
+    print(submit(_job(source, target, overrides, fast), out, dry_run).rstrip())
 
 
 @app.command()
@@ -151,7 +168,31 @@ def predict(
     from cvdist.job.predict import predict
     from cvdist.job.template import data_keys
 
+    _advice.append("Give a key of [data] as --data KEY=VALUE.")
     _print("\n".join(predict(folder, table, out, data_keys(data or []))), to_stderr=True)
+
+
+def _job(
+    source: str,
+    target: str | None,
+    overrides: list[str] | None,
+    fast: bool,
+    data: list[str] | None = None,
+    group: list[str] | None = None,
+    time: list[str] | None = None,
+    data_dir: Path | None = None,
+) -> "Job":
+    from cvdist.job.spec import read_job
+    from cvdist.job.template import job_for_table
+
+    overrides = [*(overrides or []), *(["search.fast=true"] if fast else [])]
+    is_job_file = source.lower().endswith(".toml")
+    if is_job_file and (target or data or group or time):
+        raise InputError("--target, --data, --group and --time are for a table. With a job file, use --set.")
+    if not is_job_file and (target or any(each.startswith("data.target") for each in overrides)):
+        _advice.append("Without a job file, give a key as --set SECTION.KEY=VALUE, such as --set data.day_first=true.")
+        return job_for_table(source, target, data or [], group or [], time or [], overrides)
+    return read_job(Path(source), data_dir, overrides)
 
 
 def _print(text: str, to_stderr: bool = False) -> None:
@@ -174,7 +215,8 @@ def main() -> NoReturn:
     try:
         app()
     except InputError as error:
-        _exit(2, f"Error: {error}")
+        names_a_key = re.search(r"in \[\w+\]", str(error))
+        _exit(2, "\n".join([f"Error: {error}", *(_advice if names_a_key else [])]))
     except (RunError, OSError) as error:
         _exit(1, f"Error: {error}")
     except SystemExit as request:

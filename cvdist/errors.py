@@ -1,6 +1,7 @@
 """The errors, and the wording that they have in common."""
 
 import difflib
+import json
 from collections.abc import Iterable
 from importlib import import_module
 from types import ModuleType
@@ -32,6 +33,11 @@ def nearest(name: str, known: Iterable[object]) -> str:
 def listing(items: list[str], most: int = 5, separator: str = ", ") -> str:
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return separator.join(items[:most]) + rest
+
+
+def toml_list(words: Iterable[str]) -> str:
+    """Words as they are to be copied into a job file."""
+    return json.dumps(list(dict.fromkeys(words)), ensure_ascii=False)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -11,7 +11,7 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ("searches", "entry_points", "process", "racing", "tables", "scale")
+PARTS = ("searches", "entry_points", "process", "racing", "tables", "splits", "scale")
 
 
 def main():

@@ -67,7 +67,7 @@ class Evaluator:
 
     @cached_property
     def data_key(self) -> str:
-        return self.fingerprint(self.data.X, self.data.y, self.data.weights)
+        return key_of_data(self.data)
 
     def evaluate(self, pairs: list[Pair]) -> list[Outcome]:
         """One outcome for each pair, from the journal or from a fit."""
@@ -182,6 +182,10 @@ class Evaluator:
         if self._pool is not None:
             self._pool.close()
             self._pool = None
+
+
+def key_of_data(data: SearchData) -> str:
+    return Fingerprinter()(data.X, data.y, data.weights)
 
 
 def _apportion_shared_time(outcomes: list[Outcome | None]) -> None:

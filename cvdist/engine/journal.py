@@ -85,6 +85,9 @@ class Journal:
     def __contains__(self, key: str) -> bool:
         return key in self._outcomes
 
+    def has_search(self, key: str) -> bool:
+        return any(each.startswith(key) for each in self._outcomes)
+
     def outcome(self, key: str, conditions: str | None) -> Outcome | None:
         """A failure counts only under the conditions, such as the time limit, in which it happened."""
         if (entry := self._outcomes.get(key)) is None:

@@ -32,7 +32,7 @@ def check(job: Job) -> tuple[str, bool]:
     sizes = [(len(each.train), len(each.test)) for each in experiment.folds[:10]]
     lines = [*experiment.messages.notes, *(f"Caution: {each}" for each in experiment.messages.caveats), ""]
     lines.append(
-        f"{len(prepared.features)} features; {len(experiment.train):,} training rows; "
+        f"{len(prepared.table.columns)} features; {len(experiment.train):,} training rows; "
         f"{len(experiment.test):,} test rows"
     )
     lines.append(splits.describe(experiment.training, experiment.split, experiment.folds))

@@ -5,18 +5,21 @@ import inspect
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cvdist.workflow.config import RowMetadata
+from cvdist.workflow.config import RowMetadata, SplitRule
 
+DEFAULT_SEARCH: dict[str, bool] = {}
 RARE = 0.4  # of the share that a class would have if all were equal
 LARGE = 30_000  # rows, from which the forest's grid is cut down
 
 
-def default_metrics(rows: RowMetadata) -> tuple[list[str], str]:
+def default_metrics(rows: RowMetadata, rule: SplitRule) -> tuple[list[str], str]:
     """The metrics, and why."""
     if rows.labels is None:
         return ["neg_root_mean_squared_error", "r2"], "it is in the target's own units"
     counts = np.unique(rows.labels, return_counts=True)[1]
     rare = counts.min() < RARE * counts.mean()
+    if len(counts) == 2 and isinstance(rule.folds, int) and counts.min() < rule.folds:
+        return ["balanced_accuracy", "accuracy"], "one class is too rare to be in every fold"
     if len(counts) == 2 and rare:
         return ["average_precision", "roc_auc"], "one class is rare, which accuracy would hide"
     if len(counts) == 2:

@@ -14,18 +14,29 @@ from cvdist.table.raw import RawTable
 from cvdist.workflow.config import Messages
 
 
-def read_features(dataset: Dataset, train: np.ndarray, spec: JobSpec, messages: Messages) -> dict[str, Column]:
-    """The columns to learn from, with a value for every row of the dataset."""
+def training_columns(dataset: Dataset, train: np.ndarray, spec: JobSpec) -> dict[str, Column]:
+    """Every possible feature, with the values of the training rows in the file's order."""
+    table = dataset.tables[0]
+    is_training = np.isin(np.arange(len(table)), train)
+    columns = convert(table, dataset.kinds, spec.data, rows=is_training)
+    data_checks.refuse_gap_codes(dataset, columns, np.flatnonzero(is_training), spec)
+    return columns
+
+
+def read_features(
+    dataset: Dataset, columns: dict[str, Column], train: np.ndarray, spec: JobSpec, messages: Messages
+) -> dict[str, Column]:
+    """Those of `training_columns` that are to be learnt from, with a value for every row of the dataset."""
     table, options = dataset.tables[0], spec.data
     is_training = np.isin(np.arange(len(table)), train)
     positions = np.flatnonzero(is_training)
-    columns = convert(table, dataset.kinds, options, rows=is_training)
     messages.notes += [column.note for column in columns.values() if column.note]
     columns = data_checks.usable_columns(dataset, columns, positions, spec, messages)
+    training = replace(table, lines=table.lines[positions])
     for name, column in columns.items():
         if column.kind == "category":
-            column.values = settle_case(replace(table, lines=table.lines[positions]), name, column.values, options)
-    messages.caveats += data_checks.column_caveats(dataset, columns, positions)
+            column.values = settle_case(training, name, column.values, options, messages.notes)
+    messages.caveats += data_checks.column_caveats(dataset, columns, positions, spec)
     _add_other_rows(dataset, columns, is_training, spec)
     return columns
 
@@ -42,10 +53,10 @@ def _add_other_rows(dataset: Dataset, columns: dict[str, Column], is_training: n
         if column.kind == "category":
             more = [in_known_spelling(values, column.values, spec.data) for values in more]
         if name in rest:
-            column.values = pd.concat([column.values, more.pop(0)]).take(file_order)
+            column.values = pd.concat([column.values, more.pop(0)]).take(file_order).reset_index(drop=True)
         elif column.every_row is not None:
             column.values, column.every_row = column.every_row, None
-        column.values = pd.concat([column.values, *more], ignore_index=True)
+        column.values = pd.concat([column.values, *more], ignore_index=True) if more else column.values
 
 
 def _read_like(table: RawTable, columns: dict[str, Column], spec: JobSpec) -> dict[str, Column]:

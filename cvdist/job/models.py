@@ -1,21 +1,30 @@
 """From a job's [models] tables to families of pipelines."""
 
 import inspect
+import re
 from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
+from sklearn.utils import all_estimators
 
 from cvdist.errors import InputError, nearest
-from cvdist.job.spec import ModelSpec, StepSpec, validate
+from cvdist.job import preprocess
+from cvdist.job.spec import JobSpec, ModelSpec, StepSpec
+from cvdist.job.table import JobTable
+from cvdist.job.toml_text import validate
 from cvdist.search.space import ModelSpace
+from cvdist.workflow.choosing.one_se import LARGER_IS_SIMPLER, SMALLER_IS_SIMPLER
 from cvdist.workflow.scoring.scorers import import_object
 
 PREPROCESS, MODEL = "preprocess", "model"
+_NUMBER_OR_TRUTH = r"-?\d+(\.\d+)?([eE]-?\d+)?|[Tt]rue|[Ff]alse"
 
 
 def build(path: str, params: dict[str, Any], what: str) -> Any:
+    if "." not in path.replace(":", "."):
+        raise InputError(f'class = "{path}" ({what}) lacks its module. Write it as "{_full_name(path)}".')
     factory = import_object(path)
     if not callable(factory):
         raise InputError(f"{path} ({what}) is neither a class nor a function.")
@@ -26,7 +35,10 @@ def build(path: str, params: dict[str, Any], what: str) -> Any:
     if not any(each.kind is each.VAR_KEYWORD for each in accepted.values()):
         for name in (name for name in params if name not in accepted and "__" not in name):
             raise InputError(f"{path} ({what}) has no parameter {name!r}. {nearest(name, accepted)}")
-    values = {name: _value(value, getattr(accepted.get(name), "default", None), what) for name, value in params.items()}
+    values = {
+        name: _setting(name, value, getattr(accepted.get(name), "default", None), what)
+        for name, value in params.items()
+    }
     try:
         estimator = factory(**{name: value for name, value in values.items() if "__" not in name})
         if not hasattr(estimator, "get_params") or not hasattr(estimator, "fit"):
@@ -35,6 +47,20 @@ def build(path: str, params: dict[str, Any], what: str) -> Any:
         return estimator.set_params(**nested) if nested else estimator
     except Exception as error:
         raise InputError(f"Cannot make {path} ({what}): {error}") from error
+
+
+def _full_name(name: str) -> str:
+    libraries = {"XGB": "xgboost", "LGBM": "lightgbm", "CatBoost": "catboost"}
+    modules = [library for start, library in libraries.items() if name.startswith(start)]
+    modules += [kind.__module__.split("._")[0] for known, kind in all_estimators() if known == name]
+    return f"{modules[0] if modules else 'module'}.{name}"
+
+
+def _setting(name: str, value: Any, default: Any, what: str) -> Any:
+    is_numeric = isinstance(default, int | float) or name.split("__")[-1] in SMALLER_IS_SIMPLER | LARGER_IS_SIMPLER
+    if is_numeric and isinstance(value, str) and re.fullmatch(_NUMBER_OR_TRUTH, value):
+        raise InputError(f'{name} = "{value}" ({what}) is text. Write {value.lower()} without quotes.')
+    return _value(value, default, what)
 
 
 def _value(value: Any, default: Any, what: str) -> Any:
@@ -73,6 +99,18 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
     return next(iter(tasks.values()), None)
 
 
+def spaces(models: dict[str, ModelSpec], table: JobTable, spec: JobSpec) -> list[ModelSpace]:
+    kinds = {name: column.kind for name, column in table.columns.items()}
+    categories = table.X[[name for name in kinds if kinds[name] == "category"]].iloc[table.train]
+    target_type = "auto" if table.dataset.rows.is_classification else "continuous"
+
+    def automatic(model: Any, has_steps: bool) -> Any:
+        return preprocess.automatic(categories, kinds, model, has_steps, target_type, spec.seed)
+
+    estimators = final_estimators(models)
+    return [space(name, each, estimators[name], automatic, spec.seed) for name, each in models.items()]
+
+
 def space(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any, bool], Any], seed: int) -> ModelSpace:
     what = f"models.{name}"
     steps = [(step.name, build(step.class_, step.params, f"{what}, step {step.name}")) for step in model.steps]
@@ -94,7 +132,9 @@ def space(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any,
             is_range = isinstance(values, dict) and "class" not in values
             listed = values if isinstance(values, list) else [values]
             grid[key] = (
-                values if is_range else [_value(each, defaults.get(prefixes[key] + key), what) for each in listed]
+                values
+                if is_range
+                else [_setting(key, each, defaults.get(prefixes[key] + key), what) for each in listed]
             )
         grids.append(grid)
     return ModelSpace(name, pipeline, grids or [{}], seed, prefixes, model.simpler)

@@ -1,7 +1,6 @@
 """`cvdist predict`: new rows through the saved model, a few partitions at a time, so that memory stays level."""
 
 import warnings
-from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, combinations, islice
@@ -13,23 +12,21 @@ import pandas as pd
 import pyarrow as pa
 
 from cvdist.cluster.choice import usable_cores
-from cvdist.errors import InputError, RunError, listing
+from cvdist.errors import InputError, RunError
 from cvdist.files import replacing
-from cvdist.job.spec import validate
+from cvdist.job.new_rows import FeatureReader
+from cvdist.job.toml_text import validate
 from cvdist.results import folder as run_folder
 from cvdist.results.tables import belief_columns
-from cvdist.table.columns import convert
 from cvdist.table.export import write_csv
 from cvdist.table.footer import LAST_ROWS, without_footer
-from cvdist.table.labels import in_known_spelling
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable
 from cvdist.table.sources import is_plainly_utf8, stream_table
 
 MAX_PARTITIONS_AT_ONCE = 8
-MAX_LABELS_REMEMBERED = 1000
 _STYLES = ("decimal", "day_first")
-_LAYOUT = ("header_row", "sheet", "separator", "encoding", "quotes")
+_LAYOUT = ("header", "header_row", "sheet", "separator", "encoding", "quotes")
 
 
 def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> list[str]:
@@ -42,8 +39,9 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
     columns, saved = run_folder.read_inputs(folder)["columns"], summary["reading"]
     for column in columns.values():  # these two yield to what the new file shows
         column["style"] = {key: saved[key] for key in _STYLES if saved.get(key) is not None} | column["style"]
+        column["style"]["may_be_answers"] = set(column.get("range", ())) <= {0, 1}
     options, blocks = _open_as_in_training(source, saved, reading, list(columns))
-    reader = _FeatureReader(columns, options)
+    reader = FeatureReader(columns, options)
     model, rows = run_folder.load_model(folder), 0
     first = next(blocks)
     reader.check_columns(first)
@@ -58,6 +56,7 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
                 rows += len(block)
         if not rows:
             raise InputError(f"{source} has a header but no rows.")
+        reader.refuse_blank_columns(source)
     return [*notes, *reader.messages(), f"Wrote {rows:,} predictions to {out}."]
 
 
@@ -99,44 +98,6 @@ def _without_footer(
 def _waves(blocks: Iterator[RawTable]) -> Iterator[list[RawTable]]:
     while wave := list(islice(blocks, max(2, min(usable_cores(), MAX_PARTITIONS_AT_ONCE)))):
         yield wave
-
-
-class _FeatureReader:
-    """Reads blocks of new rows as the training rows were read, and counts what is unlike them."""
-
-    def __init__(self, columns: dict[str, Any], options: ReadOptions) -> None:
-        self.columns, self.options = columns, options
-        self.unseen: dict[str, Counter[str]] = defaultdict(Counter)
-        self.unseen_rows: Counter[str] = Counter()
-        self.respelled: Counter[str] = Counter()
-        self.has_read = False
-
-    def check_columns(self, block: RawTable) -> None:
-        self.names = {name: block.find(name, "which the model needs") for name in self.columns}
-
-    def read(self, block: RawTable) -> pd.DataFrame:
-        kinds = {self.names[name]: saved["kind"] for name, saved in self.columns.items()}
-        styles = {self.names[name]: saved["style"] for name, saved in self.columns.items()}
-        found, features = convert(block, kinds, self.options, styles, same_file=self.has_read), {}
-        self.has_read = True
-        for name, saved in self.columns.items():
-            features[name] = values = found[self.names[name]].values
-            saved["style"] |= found[self.names[name]].style  # what this file has shown holds for the rest of it
-            if "labels" in saved:
-                features[name] = in_known_spelling(values, pd.Series(saved["labels"]), self.options)
-                self.respelled[name] += int(((features[name] != values) & values.notna()).sum())
-                new = features[name].dropna().loc[lambda labels, known=saved["labels"]: ~labels.isin(known)]
-                self.unseen_rows[name] += len(new)
-                if len(self.unseen[name]) < MAX_LABELS_REMEMBERED:
-                    self.unseen[name].update(new.value_counts().to_dict())
-        return pd.DataFrame(features)
-
-    def messages(self) -> Iterator[str]:
-        for name, count in (+self.respelled).items():
-            yield f"{name}: {count:,} rows spell a known category differently, and are read as that category."
-        for name, count in (+self.unseen_rows).items():
-            labels = listing([f"{label!r} ({rows:,})" for label, rows in self.unseen[name].most_common()])
-            yield f"Caution: {name} has {count:,} rows with categories unseen in training: {labels}."
 
 
 def _answers(model: Any, partitions: list[pd.DataFrame], many: bool) -> list[dict[str, Any]]:

@@ -3,22 +3,22 @@
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from cvdist.job import defaults, models, preprocess
-from cvdist.job.data_checks import duplicate_caveats
-from cvdist.job.dataset import Dataset, load_dataset
-from cvdist.job.features import read_features
+from cvdist.engine.journal import Journal
+from cvdist.errors import InputError
+from cvdist.job import defaults, earlier_split, models
+from cvdist.job.leaks.choice import SplitChoice
 from cvdist.job.modules import install_modules
-from cvdist.job.spec import Job, ModelSpec, parse_toml
+from cvdist.job.spec import Job, ModelSpec
+from cvdist.job.table import JobTable, TableReader
 from cvdist.job.template import written_out
-from cvdist.table.columns import Column
+from cvdist.job.toml_text import parse_toml
 from cvdist.table.options import ReadOptions
 from cvdist.usercode import Sources
-from cvdist.workflow.config import Messages, SplitRule, Strategy
+from cvdist.workflow.config import Strategy
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.scoring.scorers import spoken_name
-from cvdist.workflow.splitting import splits
 
 
 @dataclass
@@ -26,66 +26,83 @@ class Prepared:
     """A job with its table read and its experiment checked."""
 
     job: Job
+    table: JobTable
     experiment: Experiment
-    dataset: Dataset
-    features: dict[str, Column]
     sources: Sources
+    split_key: str  # under which the journal notes the choice of split
 
     def details(self) -> dict[str, Any]:
         """The entries of result.json that only a job has."""
-        used = {name: column.kind for name, column in self.features.items()}
+        dataset, choice = self.table.dataset, self.table.choice
+        used = {name: column.kind for name, column in self.table.columns.items()}
+        reading = self.job.spec.data.model_dump(include=ReadOptions.model_fields.keys() - {"types"})
         return {
-            "columns": {"target": self.dataset.target, "used": used, "left_out": self.dataset.left_out},
-            "reading": self.job.spec.data.model_dump(include=ReadOptions.model_fields.keys() - {"types"}),
-            "job": self.job.text if self.job.file else written_out(self),
+            "columns": {"target": dataset.target, "used": used, "left_out": dataset.left_out},
+            "reading": reading | ({} if dataset.tables[0].has_header else {"header": False}),
+            "chosen_split": vars(choice) if choice else None,
+            "job": self.job.text if self.job.file else written_out(self.job, self.table),
         }
 
     def column_types(self) -> dict[str, Any]:
-        """What `predict` needs in order to read new rows as these were read."""
+        """What `predict` needs in order to read new rows as these were read, and to see where they differ."""
         found: dict[str, Any] = {}
-        for name, column in self.features.items():
-            found[name] = {"kind": column.kind, "style": column.style}
+        for name, column in self.table.columns.items():
+            values = self.experiment.X_train[name]
+            found[name] = {"kind": column.kind, "style": column.style, "gaps": float(values.isna().mean())}
             if column.kind == "category":
-                found[name]["labels"] = self.experiment.X_train[name].dropna().unique().tolist()
+                found[name]["labels"] = values.dropna().unique().tolist()
+            elif column.kind == "number" and found[name]["gaps"] < 1:
+                found[name]["range"] = [float(np.nanmin(values.to_numpy())), float(np.nanmax(values.to_numpy()))]
         return found
 
 
-def prepare(job: Job) -> Prepared:
-    spec, messages = job.spec, Messages()
+def prepare(job: Job, journal: Journal | None = None) -> Prepared:
+    """`journal` is that of an earlier attempt in the same folder."""
     sources = install_modules(job)
-    estimators = models.final_estimators(spec.models)
-    dataset = load_dataset(job, models.task_of(estimators, spec.data.task), messages)
-    declared = spec.split.model_dump(exclude={"group", "time"})
-    if dataset.test_file_rows is not None:
-        declared["test"] = dataset.test_file_rows
-    rule = SplitRule(**declared, seed=spec.seed)
-    train, test = splits.hold_out(dataset.rows, rule)
-    features = read_features(dataset, train, spec, messages)
-    X = pd.DataFrame({name: column.values for name, column in features.items()}, copy=False)
-    messages.caveats += duplicate_caveats(dataset, X, train, test)
-    training, metrics, model_specs = dataset.rows[train], spec.select.metrics, spec.models
+    reader = TableReader(job, models.task_of(models.final_estimators(job.spec.models), job.spec.data.task))
+    key = earlier_split.note_key(job.spec, reader.files)
+    table = reader.read(earlier_split.noted_choice(journal, key))
+    if (choice := table.choice) and earlier_split.began_before_splits_were_chosen(
+        journal, lambda: experiment_for(job, reader.read(SplitChoice())).data
+    ):
+        table = reader.read(SplitChoice(evidence=choice.evidence))
+    if table.choice.evidence and not table.choice:
+        table.messages.caveats.append(
+            f"This run keeps the random split that it began with, which flatters the scores: {table.choice.evidence}. "
+            "Run the job into a new folder to get a safe split."
+        )
+    return Prepared(job, table, experiment_for(job, table), sources, key)
+
+
+def experiment_for(job: Job, table: JobTable) -> Experiment:
+    spec, dataset, messages = job.spec, table.dataset, table.messages
+    training, metrics, model_specs = dataset.rows[table.train], spec.select.metrics, spec.models
     if metrics is None:
-        metrics, reason = defaults.default_metrics(training)
+        metrics, reason = defaults.default_metrics(training, table.rule)
         messages.notes.append(f"The metric is {spoken_name(metrics[0])}: {reason}.")
     if not model_specs:
         tables = parse_toml(defaults.default_models(training), "the default models")["models"]
-        model_specs = {name: ModelSpec.model_validate(table) for name, table in tables.items()}
-        estimators = models.final_estimators(model_specs)
+        model_specs = {name: ModelSpec.model_validate(each) for name, each in tables.items()}
         messages.notes.append(f"The models are the default ones: {', '.join(model_specs)}.")
-    kinds = {name: column.kind for name, column in features.items()}
-    categories = X[[name for name in X if kinds[name] == "category"]].iloc[train]
-    target_type = "auto" if training.is_classification else "continuous"
-
-    def automatic(model: Any, has_steps: bool) -> Any:
-        return preprocess.automatic(categories, kinds, model, has_steps, target_type, spec.seed)
-
-    spaces = [models.space(name, each, estimators[name], automatic, spec.seed) for name, each in model_specs.items()]
+    spaces = models.spaces(model_specs, table, spec)
     strategy = Strategy(
         **spec.search.model_dump(exclude={"fast"}), rule=spec.select.rule, threshold=spec.select.threshold
     )
-    experiment = Experiment(
-        X, dataset.rows, train, test, rule, spaces, strategy, messages, metrics, spec.data.positive, dataset.positions
-    )
+    with table.choice.explaining_errors():
+        experiment = Experiment(
+            table.X, dataset.rows, table.train, table.test, table.rule, spaces, strategy, messages, metrics,
+            spec.data.positive, dataset.positions,
+        )  # fmt: skip
     if experiment.positive is not None and spec.data.positive is None:
         messages.notes.append(f"The positive label is {experiment.positive!r}, the rarer one.")
-    return Prepared(job, experiment, dataset, features, sources)
+    return experiment
+
+
+def job_text_for(job: Job) -> str:
+    """What `cvdist init` prints. A split or metric that cannot work is a caution, to be mended in that text."""
+    table = TableReader(job, models.task_of(models.final_estimators(job.spec.models), job.spec.data.task)).read()
+    try:
+        experiment_for(job, table)
+    except InputError as error:
+        table.messages.caveats.append(f"This job will not run as it stands. {error}")
+    return written_out(job, table)

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,8 @@ from cvdist.cluster.base import Finder
 from cvdist.cluster.choice import for_job
 from cvdist.cluster.spec import QUEUE_KINDS, ClusterSpec
 from cvdist.errors import InputError, printable
-from cvdist.job.spec import Job, read_job, validate
+from cvdist.job.spec import Job, read_job
+from cvdist.job.toml_text import validate
 from cvdist.signals import handling_signals
 
 if TYPE_CHECKING:
@@ -88,7 +90,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     from sklearn import config_context
 
     from cvdist.engine.evaluator import Evaluator
-    from cvdist.engine.journal import Journal
+    from cvdist.engine.journal import Journal, is_ours
     from cvdist.job.prepare import prepare
     from cvdist.job.status import Status
     from cvdist.results import folder
@@ -97,10 +99,13 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
 
     folder.claim(out)
     earlier = folder.SavedRun(out)  # a folder that cannot be read is refused now, not after the search
-    with config_context(enable_metadata_routing=False):
-        prepared = prepare(job)
-        experiment = prepared.experiment
-        with Journal(out) as journal, Status(out).kept() as status:
+    with config_context(enable_metadata_routing=False), ExitStack() as stack:
+        journal = stack.enter_context(Journal(out)) if is_ours(out) else None
+        prepared = prepare(job, journal)
+        experiment, journal = prepared.experiment, journal or stack.enter_context(Journal(out))
+        if journal.note(prepared.split_key) is None:
+            journal.add_note(prepared.split_key, vars(prepared.table.choice))
+        with Status(out).kept() as status:
             if talk:
                 _tell(experiment.messages.notes, experiment.messages.caveats)
             with Evaluator(experiment.data, options, find_cluster, journal, prepared.sources) as evaluator:

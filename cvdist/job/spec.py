@@ -1,32 +1,48 @@
 """The job file, validated. It imports nothing heavy, so that workers can start before the driver's libraries load."""
 
-import tomllib
-import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import BeforeValidator, Field
 
 from cvdist.cluster.spec import ClusterSpec, Seconds, Section
-from cvdist.errors import InputError, nearest
+from cvdist.errors import InputError
+from cvdist.job.toml_text import parse_toml, validate, with_overrides
 from cvdist.settings import Options
-from cvdist.table.options import ReadOptions, as_list
+from cvdist.table.options import ReadOptions, Word, as_list
 from cvdist.workflow.config import Method, Rule, SplitRule, Strategy
 
 MAX_JOB_BYTES = 1_000_000
 
-Names = Annotated[list[str], BeforeValidator(as_list)]
+
+def _names(value: Any) -> list[Any]:
+    return [str(each) if type(each) is int else each for each in as_list(value)]  # without a header, names are numbers
+
+
+Names = Annotated[list[str], BeforeValidator(_names)]
+
+
+def _columns_or_false(value: Any) -> Any:
+    if value is True:
+        raise ValueError("should name a column, or be false. Leave it out to have the split chosen")
+    return value if value is False else _names(value)
+
+
+ColumnsOrFalse = Annotated[list[str] | Literal[False], BeforeValidator(_columns_or_false)]
 
 
 class DataSpec(ReadOptions):
     path: str
-    target: str | None = None  # bundled sets have their own
+    target: Word | None = None  # bundled sets have their own
     task: Literal["classification", "regression"] | None = None
     positive: Any = None
     drop: Names = []
     features: Names | None = None
-    weight: str | None = None
+    weight: Word | None = None
+    keep: Names = []
+    target_transform: Literal["log", "log1p"] | None = None
 
 
 class SplitSpec(Section):
@@ -35,8 +51,8 @@ class SplitSpec(Section):
     repeats: int = Field(default=SplitRule.repeats, ge=1)
     shuffle: bool = SplitRule.shuffle
     stratify: bool = SplitRule.stratify
-    group: Names = []
-    time: str | None = None
+    group: ColumnsOrFalse = []
+    time: ColumnsOrFalse = []
     gap: float | str | None = None
     nested: int | None = None
 
@@ -101,7 +117,7 @@ class Job:
         return path if "://" in path or path.startswith("sklearn:") else str(self.data_folder / Path(path).expanduser())
 
 
-def read_job(path: Path, data_folder: Path | None = None) -> Job:
+def read_job(path: Path, data_folder: Path | None = None, overrides: Sequence[str] = ()) -> Job:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_JOB_BYTES + 1)
@@ -114,58 +130,8 @@ def read_job(path: Path, data_folder: Path | None = None) -> Job:
         raise InputError(f"The job file {path} is not UTF-8 text. To run a table, add --target COLUMN.") from error
     hint = "" if path.suffix.lower() == ".toml" else " To run a table, add --target COLUMN."
     folder = path.parent.absolute()
-    return Job(validate(parse_toml(text, str(path), hint), str(path)), text, folder, data_folder or folder, path)
-
-
-def parse_toml(text: str, source: str, hint: str = "") -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        if "\\" in text and ("scape" in str(error) or "hex" in str(error)):
-            hint += " Write paths with / or inside 'single quotes'."
-        raise InputError(f"{source} is not valid TOML: {error}.{hint}") from error
-
-
-M = typing.TypeVar("M", bound=BaseModel)
-
-
-def validate(table: dict[str, Any], source: str, model: type[M] = JobSpec) -> M:  # type: ignore[assignment]
-    try:
-        return model.model_validate(table)
-    except ValidationError as error:
-        problems: dict[str, list[str]] = {}
-        for problem in error.errors():
-            key, text = _explain(model, problem)
-            problems.setdefault(key, []).append(text)
-        lines = [f"{key}: {', or '.join(texts)}" for key, texts in list(problems.items())[:10]]
-        raise InputError(
-            f"{source} has {'problems' if len(lines) > 1 else 'a problem'}:\n  " + "\n  ".join(lines)
-        ) from None
-
-
-def _explain(model: Any, problem: Any) -> tuple[str, str]:
-    path: list[str] = []
-    known: dict[str, Any] = {}
-    for part in problem["loc"]:
-        if isinstance(model, type) and issubclass(model, BaseModel):
-            known = {field.alias or name: field.annotation for name, field in model.model_fields.items()}
-            model = known.get(part)
-        elif typing.get_origin(model) in (dict, list):
-            model = typing.get_args(model)[-1]
-        else:
-            break  # the rest names a branch of a union
-        path.append(str(part))
-    if problem["type"] == "extra_forbidden":
-        return ".".join(path), f"unknown key. {_home_of(path[-1]) or nearest(path[-1], known)}"
-    if problem["type"] == "missing":
-        return ".".join(path), "this key is required"
-    message = problem["msg"].removeprefix("Value error, ").replace("Input should", "should")
-    got = f" (got {problem['input']!r})" if problem["type"] != "value_error" else ""
-    return ".".join(path), f"{message.split(' or instance of')[0]}{got}"[:400]
-
-
-def _home_of(key: str) -> str:
-    for name, field in JobSpec.model_fields.items():
-        if key in getattr(field.annotation, "model_fields", ()):
-            return f"It belongs in [{name}]."
-    return "It belongs at the top of the file, above the first [table]." if key == "seed" else ""
+    keys = parse_toml(text, str(path), hint)
+    if overrides:
+        text = with_overrides(text, overrides)
+        keys = parse_toml(text, "--set")
+    return Job(validate(keys, str(path), JobSpec, text), text, folder, data_folder or folder, path)

@@ -37,7 +37,7 @@ class _OnEngine(BaseSearchCV):
             with warnings.catch_warnings():  # skipped pairs are NaN by design
                 warnings.filterwarnings("ignore", "One or more of the (test|train) scores are non-finite")
                 _fit(self, X, y, **params)
-        if notes := vars(self).pop("_notes", None):
+        if notes := self.__dict__.pop("_notes", None):
             self.cv_results_["note"] = np.array(notes, dtype=object)
         return self
 

@@ -1,7 +1,7 @@
 """The commonest metrics without scikit-learn's checks, which cost a small fit more than the fit does.
 
 Each takes scikit-learn's own steps, so that it agrees to the last bit and ties stay ties. Anything unusual, such as a
-score that would come with a warning, gives None, and the real scorer is then called.
+score that would come with a warning, is left to scikit-learn.
 """
 
 from functools import partial
@@ -49,17 +49,13 @@ _OF_ERRORS: dict[Any, Any] = {
 
 
 def _of_amounts(parts: ScorerParts, model: Any, X: Any, y: Any) -> Any:
-    if (
-        parts.function not in _OF_ERRORS
-        or parts.keywords
-        or parts.response_method != "predict"
-        or y.dtype != np.float64
-    ):
+    if parts.function not in _OF_ERRORS or parts.keywords or parts.response_method != "predict":
         return None
-    predicted = np.asarray(model.predict(X))
-    if predicted.shape != y.shape or predicted.dtype.kind != "f" or not np.isfinite(errors := y - predicted).all():
-        return None
-    return _OF_ERRORS[parts.function](y, errors)
+    predicted, score = model.predict(X), None
+    plain = isinstance(predicted, np.ndarray) and predicted.dtype == np.float64 and predicted.shape == y.shape
+    if plain and y.dtype in (np.float64, np.int64) and np.isfinite(errors := y - predicted).all():
+        score = _OF_ERRORS[parts.function](y.astype(float, copy=False), errors)
+    return parts.function(y, predicted) if score is None else score
 
 
 def _codes(labels: Any, classes: Any) -> Any:
@@ -74,7 +70,7 @@ def _averaged(name: str, right: Any, actual: Any, called: Any, average: str, pos
     top, bottom = {"precision": (right, called), "recall": (right, actual), "f1": (2.0 * right, actual + called)}[name]
     if average == "binary":
         return top[positive] / bottom[positive] if positive is not None and bottom[positive] else None
-    if not bottom.all() or average not in ("macro", "weighted"):
+    if not bottom.all():
         return None
     return np.average(top / bottom, weights=actual if average == "weighted" else None)
 
@@ -91,21 +87,21 @@ _OF_COUNTS: dict[Any, Any] = {
 def _of_labels(parts: ScorerParts, model: Any, X: Any, y: Any, classes: Any) -> Any:
     counts_only = parts.function in (metrics.accuracy_score, metrics.balanced_accuracy_score)
     known_keywords = parts.keywords.keys() <= (set() if counts_only else {"average", "pos_label"})
+    if parts.keywords.get("average", "binary") not in ("binary", "macro", "weighted"):
+        return None
     if parts.function not in _OF_COUNTS or parts.response_method != "predict" or not known_keywords:
         return None
     average, label = parts.keywords.get("average", "binary"), parts.keywords.get("pos_label", 1)
     positive = classes.tolist().index(label) if len(classes) == 2 and label in classes.tolist() else None
-    predicted = np.asarray(model.predict(X))
-    if (
-        predicted.shape != y.shape
-        or predicted.dtype.kind != y.dtype.kind
-        or (average != "binary" and label is not None)
-    ):
+    if not counts_only and (positive is None if average == "binary" else label is not None):
         return None
-    if (actual := _codes(y, classes)) is None or (called := _codes(predicted, classes)) is None:
-        return None
-    counts = (np.bincount(each, minlength=len(classes)) for each in (actual[actual == called], actual, called))
-    return _OF_COUNTS[parts.function](*counts, average, positive)
+    predicted, score = model.predict(X), None
+    if isinstance(predicted, np.ndarray) and predicted.shape == y.shape and predicted.dtype.kind == y.dtype.kind:
+        actual, called = _codes(y, classes), _codes(predicted, classes)
+        if actual is not None and called is not None:
+            counts = (np.bincount(each, minlength=len(classes)) for each in (actual[actual == called], actual, called))
+            score = _OF_COUNTS[parts.function](*counts, average, positive)
+    return parts.function(y, predicted, **parts.keywords) if score is None else score
 
 
 def _area_under_roc(parts: ScorerParts, model: Any, X: Any, y: Any, classes: Any) -> Any:

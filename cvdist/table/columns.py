@@ -11,8 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cvdist.errors import InputError, listing
+from cvdist.errors import InputError, listing, toml_list
 from cvdist.table import dates, numbers
+from cvdist.table.labels import composed
 from cvdist.table.options import Kind, ReadOptions
 from cvdist.table.raw import RawTable, is_text
 
@@ -20,7 +21,9 @@ SAMPLE = 2000
 MANY = 20  # more distinct numbers than this are amounts, not grades
 RARE_WORDS = 0.05  # a smaller share of words among numbers is taken for stray entries
 LONGEST_EXACT_INTEGER = 2**53
+MAX_WORDS_LISTED = 60
 _TRUTHS = {"true": 1.0, "false": 0.0}
+_ANSWERS = _TRUTHS | {"yes": 1.0, "no": 0.0, "y": 1.0, "n": 0.0, "t": 1.0, "f": 0.0, "1": 1.0, "0": 0.0}
 
 
 @dataclass
@@ -32,6 +35,14 @@ class Column:
     note: str = ""
     style: dict[str, Any] = field(default_factory=dict)  # decimal, day_first: for files that leave them open
     every_row: pd.Series | None = None  # where only some rows were asked for, but the others came for free
+
+
+class _StrayWords(InputError):
+    """A few words stand among numbers or dates. The advice is added once those of all columns are known."""
+
+    def __init__(self, problem: str, words: list[str], other_remedy: str) -> None:
+        super().__init__(problem)
+        self.words, self.other_remedy = words, other_remedy
 
 
 def convert(
@@ -46,7 +57,7 @@ def convert(
 
     With the mask `rows`, no other row has a say. `styles` yield to what the cells show, unless `same_file`.
     """
-    file_style = _FileStyle(table, rows)
+    file_style, strays = _FileStyle(table, rows), dict[str, _StrayWords]()
 
     def one(name: str) -> Column:
         style = (styles or {}).get(name, {})
@@ -54,13 +65,30 @@ def convert(
         if rows is not None and (column := _Reader(table, name, settings, file_style, style).if_plain(kinds[name])):
             return Column("number", column.values[rows].reset_index(drop=True), every_row=column.values)
         part = table if rows is None else table.column(name).keep(rows)
-        column = _Reader(part, name, settings, file_style, style).read(kinds[name])
+        try:
+            column = _Reader(part, name, settings, file_style, style).read(kinds[name])
+        except _StrayWords as error:
+            strays[name] = error
+            return Column("text", pd.Series())
+        if column.kind == "category":
+            column.values = composed(column.values)
         if column.kind == "number" and options.missing:  # -999 is a gap whether stored as -999.0 or as a number
             column.values = column.values.mask(column.values.isin(pd.to_numeric(options.missing, errors="coerce")))
         return column
 
-    with ThreadPoolExecutor(pa.cpu_count() if len(table) > 50_000 else 1) as threads:  # Arrow releases the GIL
-        return dict(zip(kinds, threads.map(one, kinds)))
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:  # Arrow releases the GIL
+        columns = dict(zip(kinds, (threads.map if len(table) > 50_000 else map)(one, kinds)))
+    if strays and rows is not None:  # so that the advice covers the other rows' words too
+        convert(table, kinds, options, styles, None, same_file)
+    if strays:
+        first = next(strays[name] for name in kinds if name in strays)
+        words = toml_list(
+            [*options.missing, *(word for name in kinds if name in strays for word in strays[name].words)]
+        )
+        raise InputError(
+            f"{first} Correct it, or set in [data] missing = {words} to read such words as gaps{first.other_remedy}."
+        )
+    return columns
 
 
 def _sample(cells: Any) -> Any:
@@ -130,20 +158,21 @@ class _Reader:
         sample = _sample(self.known)
         if not len(sample):
             sample = self.known.drop_null().slice(0, SAMPLE).combine_chunks()
-        if kind != "date" and _are_truths(sample) and _are_truths(self.known):
-            return Column("number", _strings(pc.utf8_lower(self.known)).map(_TRUTHS).astype(float))
+        truths = _ANSWERS if kind == "number" and self.style.get("may_be_answers", True) else _TRUTHS
+        if kind != "date" and _all_among(sample, truths) and _all_among(self.known, truths):
+            return Column("number", _strings(pc.utf8_lower(self.known)).map(truths).astype(float))
+        if kind != "date" and len(sample) and np.isfinite(numbers.hours(sample)).mean() >= 0.8:
+            return self._times_of_day()
+        units = pc.unique(numbers.split_units(pc.unique(sample))[1]).to_pylist() if kind != "date" else []
+        all_have_units = kind is None and None not in units and len(units) <= 4 and len(pc.unique(sample)) > MANY
+        if (all_have_units or (kind == "number" and any(units))) and (column := self._with_units()):
+            return column
         is_number = numbers.Spellings(sample).is_number
         numeric = is_number.mean() >= 0.4 or len(pc.unique(sample.filter(is_number))) > MANY
         if kind == "number" or (kind is None and numeric):
             return self._numbers(insist=kind == "number")
         if kind == "date" or self._are_dates(_strings(sample).drop_duplicates()):
             return self._dates()
-        if unit := numbers.shared_unit(pc.unique(sample), MANY):
-            raise self._refuse(
-                pc.match_substring(self._distinct[0], unit).to_numpy(zero_copy_only=False),
-                f"is a number with {unit!r} attached, like the rest of the column",
-                f'Remove that, or set types = {{ "{self.name}" = "category" }} in [data].',
-            )
         return Column("category", _strings(self.cells))
 
     def _already_typed(self, kind: Kind | None) -> Column | None:
@@ -152,7 +181,7 @@ class _Reader:
             return Column("date", self.cells.cast(pa.timestamp("us"), safe=False).to_pandas())
         numeric = types.is_integer(stored) or types.is_floating(stored) or types.is_decimal(stored)
         if numeric and kind in (None, "number"):
-            return self._finite(self.cells if types.is_integer(stored) else self.cells.cast(pa.float64()))
+            return self._finite(self.cells if types.is_integer(stored) else self.cells.cast(pa.float64()), kind)
         return None
 
     def _as_text(self) -> Any:
@@ -183,7 +212,7 @@ class _Reader:
         ends = pc.min_max(values).as_py() if kind is None else {}
         if LONGEST_EXACT_INTEGER < (ends.get("max") or 0) < np.inf and pc.all(pc.ascii_is_decimal(cells)).as_py():
             return Column("category", _strings(cells), f"{self.name} is too long for a number, so it is read as codes.")
-        return self._finite(values)
+        return self._finite(values, kind)
 
     def _point_is_decimal(self, cells: Any) -> bool:
         if self.options.decimal:
@@ -191,17 +220,21 @@ class _Reader:
         usual = self.table.separator == "," and self.style.get("decimal") != ","
         return usual or bool(numbers.Spellings(_sample(cells)).proving(".").any())
 
-    def _finite(self, values: Any) -> Column:
+    def _finite(self, values: Any, kind: Kind | None) -> Column:
         if pa.types.is_floating(values.type) and pc.any(infinite := pc.is_inf(values)).as_py():
             row = pc.index(infinite, True).as_py()
             word = str(self.cells[row])
             if word not in self.options.missing:
+                words = toml_list([*self.options.missing, *map(str, pc.unique(self.cells.filter(infinite)))])
                 raise InputError(
                     f"{self.table.place(row, self.name)}: {word} is not a finite number. "
-                    f'To read it as a gap, set missing = ["{word}"] in [data].'
+                    f"To read it as a gap, set missing = {words} in [data]."
                 )
-            return self._finite(pc.if_else(pc.equal(values, values[row]), None, values))
-        return Column("number", pd.Series(values.to_numpy(), copy=False))
+            return self._finite(pc.if_else(pc.equal(values, values[row]), None, values), kind)
+        found = pd.Series(values.to_numpy(), copy=False)
+        if kind is None and dates.are_compact_dates(found.to_numpy()):
+            return Column("date", dates.parse(found.astype("Int64").astype("str"), False, "%Y%m%d"))
+        return Column("number", found)
 
     @cached_property
     def _distinct(self) -> tuple[Any, np.ndarray]:
@@ -216,15 +249,49 @@ class _Reader:
 
     def _stray(self, words: np.ndarray, what: str) -> InputError:
         found = self._distinct[0].filter(words).to_pylist()
-        other = "" if self.given_kind else f', or types = {{ "{self.name}" = "category" }} to read the column as labels'
-        return self._refuse(
-            words,
-            f"is not a {what}, unlike the rest of the column",
-            f"Correct it, or set in [data] missing = {found[:5]} to read such words as gaps{other}.",
+        as_labels = f'types = {{ {toml_list([self.name])[1:-1]} = "category" }} to read the column as labels'
+        if words.all():  # reading them as gaps would blank the column
+            remedy = (
+                f"The column must hold {what}s. Correct the file" if self.given_kind else f"Set in [data] {as_labels}"
+            )
+            return self._refuse(words, f"is not a {what}, and no other cell of the column is", f"{remedy}.")
+        problem = f"is not a {what}, unlike the rest of the column"
+        if len(found) > MAX_WORDS_LISTED:
+            remedy = "" if self.given_kind else f", or set in [data] {as_labels}"
+            return self._refuse(words, problem, f"Correct all {len(found):,} such values{remedy}.")
+        return _StrayWords(
+            str(self._refuse(words, problem, "")).strip(), found, "" if self.given_kind else f", or {as_labels}"
         )
 
-    def _numbers(self, insist: bool) -> Column:
+    def _times_of_day(self) -> Column:
         texts, codes = self._distinct
+        if np.isnan(hours := numbers.hours(texts)).any():
+            raise self._stray(np.isnan(hours), "time")
+        note = f"{self.name} holds times of day, which are read as hours since midnight."
+        return Column("number", pd.Series(np.append(hours, np.nan)[codes]), note)
+
+    def _with_units(self) -> Column | None:
+        """Numbers that all have one unit, or none. Different units cannot be compared."""
+        texts, codes = self._distinct
+        amounts, units = numbers.split_units(texts)
+        has_unit = pc.is_valid(units).to_numpy(zero_copy_only=False)
+        if not self.style.get("unit") and has_unit[codes[codes >= 0]].mean() < 0.5:
+            return None
+        found = _strings(units).take(codes[codes >= 0]).value_counts().index.tolist()
+        unit = self.style.get("unit", found[0])
+        if any(other := [each for each in found if each.casefold() != unit.casefold()]):
+            if not self.given_kind:
+                note = f"{self.name} mixes the units {listing(found)}, so it is categorical. Convert it to one unit."
+                return Column("category", _strings(self.cells), note)
+            flags = pc.equal(units, other[0]).fill_null(False).to_numpy(zero_copy_only=False)
+            raise self._refuse(flags, f"has another unit than {unit!r}", "Convert the column to that unit.")
+        column = self._numbers(insist=True, texts=pc.coalesce(amounts, texts))
+        return Column(
+            "number", column.values, f"{self.name} is read as a number of {unit}.", column.style | {"unit": unit}
+        )
+
+    def _numbers(self, insist: bool, texts: Any = None) -> Column:
+        texts, codes = self._distinct[0] if texts is None else texts, self._distinct[1]
         spellings, counts = numbers.Spellings(texts), np.bincount(codes[codes >= 0], minlength=len(texts))
         if (words := ~spellings.is_number).any():
             share = counts[words].sum() / counts.sum()
@@ -294,8 +361,8 @@ class _Reader:
         return day_first
 
 
-def _are_truths(cells: Any) -> bool:
-    return bool(pc.all(pc.is_in(pc.utf8_lower(cells.drop_null()), pa.array(_TRUTHS))).as_py())
+def _all_among(cells: Any, words: dict[str, float]) -> bool:
+    return bool(pc.all(pc.is_in(pc.utf8_lower(cells.drop_null()), pa.array(words))).as_py())
 
 
 def _strings(cells: Any) -> pd.Series:

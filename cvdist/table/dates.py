@@ -1,5 +1,6 @@
 """Dates as people write them. pandas parses; this decides whether the day or the month comes first."""
 
+import re
 import warnings
 
 import numpy as np
@@ -17,8 +18,11 @@ _OTHER_SHAPES = (
     rf"^{_MONTH}[ -]\d{{4}}$",
     r"^(?:0?[1-9]|1[0-2])/(?:19|20)\d\d$",
     _MONTH_AND_SHORT_YEAR,
+    r"^(?:19|20)\d\d[01]\d[0-3]\dT\d\d",
 )
 MAX_LENGTH = 45
+EXCEL_SERIAL = r"[1-7]\d{4}(?:[.,]\d+)?"  # 1927 to 2119
+_MONTH_NUMBERS = {name: number for number, name in enumerate(re.findall(r"[a-z]{3}", _MONTH), start=1)}
 LAST_SHORT_YEAR = 2049  # a two-digit year is in the hundred years up to this one
 
 
@@ -42,6 +46,9 @@ def parse(texts: pd.Series, day_first: bool, pattern: str | None = None) -> pd.S
 
     with warnings.catch_warnings(action="ignore"):
         moments = read(texts, pattern or "ISO8601")
+        if not pattern and len(serials := texts[texts.str.fullmatch(EXCEL_SERIAL)]):
+            days = pd.to_timedelta(serials.str.replace(",", ".").astype(float), "D").dt.round("s")
+            moments[serials.index] = (pd.Timestamp("1899-12-30") + days).dt.as_unit("us")
         rest = texts[moments.isna()]
         monthly = rest[rest.str.match(_MONTH_AND_SHORT_YEAR, case=False)]
         moments[monthly.index] = read(monthly, "%b-%y")
@@ -65,3 +72,31 @@ def of_doubtful_century(texts: pd.Series, moments: pd.Series) -> np.ndarray:
     """Two-digit years just below the turning point, where others lie just above it."""
     years = moments.dt.year.where(_has_short_year(texts))
     return ((years > LAST_SHORT_YEAR - 5) & (years <= LAST_SHORT_YEAR - 95).any()).to_numpy()
+
+
+def are_compact_dates(numbers: np.ndarray) -> bool:
+    """Whether whole numbers all read as dates such as 20180101. A few codes could do so by chance."""
+    if not 19000101 <= np.fmin.reduce(numbers[:100].astype(float), initial=np.inf) <= 21001231 or np.any(
+        numbers % 1 > 0
+    ):
+        return False
+    distinct = pd.Series(numbers).dropna().drop_duplicates().astype(np.int64)
+    valid = pd.to_datetime(distinct.astype("str"), format="%Y%m%d", errors="coerce").notna().all()
+    return bool(valid and len(distinct) > 5 and distinct.between(19000101, 21001231).all())
+
+
+def as_calendar_numbers(values: pd.Series) -> pd.Series:
+    """Numbers, also from the names of months."""
+    if values.dtype.kind in "iuf":
+        return values
+    names = values.str.lower().where(values.str.fullmatch(_MONTH, case=False)).str[:3]
+    return pd.to_numeric(values, errors="coerce").astype(float).fillna(names.map(_MONTH_NUMBERS).astype(float))
+
+
+def from_parts(parts: list[pd.Series]) -> pd.Series:
+    """Moments from a year, month, day, hour and minute, as far as they are given; or from a date and its hours."""
+    if parts[0].dtype.kind == "M":
+        return parts[0] + pd.to_timedelta(as_calendar_numbers(parts[1]), "h")
+    year, month, day, hour, minute = [*map(as_calendar_numbers, parts), *[0, 1, 1, 0, 0][len(parts) :]][:5]
+    days = pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
+    return days + pd.to_timedelta(hour * 60 + minute, "min")

@@ -17,8 +17,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from cvdist.errors import InputError, listing
+from cvdist.table.formats import refuse_other_formats
+from cvdist.table.header import column_names, find_header, numbered, start_without_header
 from cvdist.table.options import ReadOptions
-from cvdist.table.raw import RawTable, column_names, find_header, folded
+from cvdist.table.raw import RawTable, folded
 
 SEPARATORS = ",;\t|"
 SAMPLE_ROWS = 300
@@ -32,6 +34,7 @@ class _Layout:
     header_lines: int  # lines of text, down to the end of the header
     header_row: int
     multiline_cells: bool
+    has_header: bool = True
 
 
 class _StrayQuote(InputError):
@@ -64,10 +67,12 @@ class DelimitedFile:
         if not "".join(lines).strip("\ufeff \t\r\n" + SEPARATORS):
             raise InputError(f"{source} is empty.")
         lines[0] = lines[0].removeprefix("\ufeff")
+        refuse_other_formats(source, lines)
         try:
             self._layout = self._find_layout(lines, wanted)
-            if self._quotes and re.search(rf'(^|{re.escape(self._layout.separator)}) +"', "".join(lines), re.MULTILINE):
-                self._tidy_quotes()
+            padded = re.search(rf'(^|{re.escape(self._layout.separator)}) +"', "".join(lines), re.MULTILINE)
+            if self._layout.separator == " " or (self._quotes and padded):
+                self._tidy()
         except csv.Error as error:
             raise InputError(
                 f"{source} is not a readable table: {error}. Look for a quote that is never closed."
@@ -85,12 +90,21 @@ class DelimitedFile:
         csv.field_size_limit(max(csv.field_size_limit(), BLOCK_BYTES))
         declared = lines[0].strip().lower().startswith("sep=") and lines[0].rstrip("\r\n")[4:5]  # Excel's hint
         names_all = [each for each in SEPARATORS if wanted and _has_header(lines, each, wanted)]
-        separator = self._options.separator or declared or max(names_all or SEPARATORS, key=regularity)
+        separator = max(names_all or SEPARATORS, key=regularity)
+        in_doubt = regularity(separator)[:2] < (True, 0.9) or (
+            separator not in lines[0] and _has_header(lines[:1], " ", wanted or [""])
+        )
+        if in_doubt and not names_all and regularity(" ")[:2] >= (True, 0.9):
+            separator = " "
+        separator = self._options.separator or declared or separator
         reader = _parse(lines, separator, self._quotes)
         rows, ends = zip(*((row, reader.line_num) for row in reader))
         header = self._options.header_row - 1 if self._options.header_row else find_header(list(rows), wanted)
         if header >= len(rows):
             raise InputError(f"header_row is {header + 1}, past the first {len(rows)} rows of {self.source}.")
+        if (start := start_without_header(list(rows), wanted, self._options, self.source)) is not None:
+            names = numbered(max(map(len, rows[start:])))
+            return _Layout(separator, names, ends[start - 1] if start else 0, start, len(rows) < len(lines), False)
         usual = Counter(len(row) for row in rows[header:] if "".join(row).strip()).most_common(1)
         names = column_names(rows[header], usual[0][0] if usual else 0, self.source)
         if len(names) > len(rows[header]) and any(
@@ -99,8 +113,8 @@ class DelimitedFile:
             names = names[: len(rows[header])]  # so that the first longer row is reported
         return _Layout(separator, names, ends[header], header + 1, len(rows) < len(lines))
 
-    def _tidy_quotes(self) -> None:
-        """Arrow takes a quote after a space for text, so such a file is read from a tidied copy."""
+    def _tidy(self) -> None:
+        """Arrow knows no runs of spaces, and takes a quote after a space for text. So it reads a tidied copy."""
         self._folder = tempfile.TemporaryDirectory(prefix="cvdist-", ignore_cleanup_errors=True)
         path = Path(self._folder.name, "tidied.csv")
         with self._text() as text, path.open("w", encoding=self._encoding, newline="") as copy:
@@ -153,7 +167,7 @@ class DelimitedFile:
         if any(map(self._may_hold_rows, cells.columns)):
             self._check_quotes()
         lines = np.arange(len(cells)) + self._layout.header_row + rows_before + 1
-        return RawTable(self.source, cells, lines, self._layout.separator, tuple(self._notes))
+        return RawTable(self.source, cells, lines, self._layout.separator, tuple(self._notes), self._layout.has_header)
 
     def _may_hold_rows(self, column: Any) -> bool:
         texts = (chunk.buffers()[2].to_pybytes() for chunk in column.chunks if len(chunk))
@@ -253,6 +267,8 @@ class DelimitedFile:
 
 
 def _parse(lines: Iterable[str], separator: str, quotes: bool = True, strict: bool = False) -> Any:
+    if separator == " ":
+        lines = (line.replace("\t", " ").strip(" \r\n") + "\n" for line in lines)
     quoting: Any = csv.QUOTE_MINIMAL if quotes else csv.QUOTE_NONE
     return csv.reader(lines, delimiter=separator, skipinitialspace=True, quoting=quoting, strict=strict)
 

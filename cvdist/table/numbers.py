@@ -44,14 +44,27 @@ def has_leading_zeros(cells: Any) -> bool:
     return bool(pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py())
 
 
-def shared_unit(texts: Any, fewest: int) -> str | None:
-    """The word in cells such as "73.5 kg" or "USD 125", if many distinct cells all have the same."""
-    number = r"[+-]?\d[\d.,]*"
-    parts = pc.extract_regex(texts, rf"^(?:(?P<before>[A-Z]{{3}}) {number}|{number} ?(?P<after>[\pL°/²³]{{1,8}}))$")
-    if len(texts) <= fewest or parts.null_count:
-        return None
-    units = set(parts.field("before").to_pylist() + parts.field("after").to_pylist()) - {""}
-    return units.pop() if len(units) == 1 else None
+def split_units(texts: Any) -> tuple[Any, Any]:
+    """The number and the word of cells such as "73.5 kg" or "USD 125". Both are null for other cells."""
+    number, word = r"[+-]?\d[\d.,]*", r"[\pL°][\pL°/²³]{0,11}\.?"
+    parts = pc.extract_regex(
+        texts, rf"^(?:(?P<a>[A-Z]{{3}}) (?P<b>{number})|(?P<c>{number})[ \x{{a0}}]?(?P<d>{word}))$"
+    )
+    first, after_code, before_unit, last = (pc.struct_field(parts, name) for name in "abcd")
+    return pc.binary_join_element_wise(after_code, before_unit, ""), pc.binary_join_element_wise(first, last, "")
+
+
+def hours(texts: Any) -> np.ndarray:
+    """Times of day such as 20:35 or 8:35 pm, in hours since midnight. NaN for other cells."""
+    parts = pc.extract_regex(
+        texts, r"(?i)^(?P<h>\d\d?):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))? ?(?:(?P<p>[ap])\.?m\.?)?$"
+    )
+    hour, minute, second = (
+        pc.utf8_lpad(pc.struct_field(parts, name), 1, "0").cast(pa.float64()).to_numpy(zero_copy_only=False)
+        for name in "hms"
+    )
+    half = pc.utf8_lower(pc.struct_field(parts, "p")).to_numpy(zero_copy_only=False)
+    return np.select([half == "a", half == "p"], [hour % 12, hour % 12 + 12], hour) + minute / 60 + second / 3600
 
 
 @dataclass

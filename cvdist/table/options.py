@@ -15,7 +15,7 @@ def as_list(value: Any) -> Any:
 
 
 def _tab(value: Any) -> Any:
-    return "\t" if value in ("\\t", "tab") else value
+    return {"\\t": "\t", "tab": "\t", "space": " "}.get(value, value) if isinstance(value, str) else value
 
 
 def _date_format(pattern: str) -> str:
@@ -31,6 +31,7 @@ class ReadOptions(Section):
 
     encoding: str | None = None
     separator: Annotated[str, Field(min_length=1, max_length=1), BeforeValidator(_tab)] | None = None
+    header: bool | None = None
     header_row: int | None = Field(default=None, ge=1)
     quotes: bool | None = None
     sheet: Word | None = None
@@ -38,6 +39,7 @@ class ReadOptions(Section):
     day_first: bool | None = None
     date_format: Annotated[str, AfterValidator(_date_format)] | None = None
     missing: Annotated[list[Word], BeforeValidator(as_list)] = []
+    not_missing: Annotated[list[Word], BeforeValidator(as_list)] = []
     totals_row: Literal["drop", "keep"] | None = None
     label_case: Literal["merge", "keep"] | None = None
     types: dict[str, Kind] = {}

@@ -1,8 +1,7 @@
 """A table as it stands in its file: named columns of cells, not yet understood."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
+import unicodedata
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,7 +14,7 @@ from cvdist.errors import InputError, nearest
 
 
 def folded(name: str) -> str:
-    return re.sub(r"[\s_]+", " ", name.strip().casefold())
+    return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFC", name).strip().casefold())
 
 
 def is_text(column: Any) -> bool:
@@ -36,6 +35,7 @@ class RawTable:
     lines: np.ndarray  # each row's number as a spreadsheet would show it
     separator: str = ""
     notes: tuple[str, ...] = ()
+    has_header: bool = True
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -80,7 +80,7 @@ class RawTable:
     def without_empty_rows(self) -> "RawTable":
         """Also without repeats of the header, which joining files leaves behind."""
         keep = np.ones(len(self), dtype=bool)
-        for matches in (lambda cells, _: blank(cells), _repeats_name):
+        for matches in (lambda cells, _: blank(cells), *([_repeats_name] if self.has_header else [])):
             rows = np.arange(len(self))
             for name in self.names:
                 column = self.cells[name] if len(rows) == len(self) else self.cells[name].take(rows)
@@ -90,36 +90,16 @@ class RawTable:
         return self.keep(keep)
 
     def without_empty_nameless_columns(self) -> "RawTable":
-        empty = [name for name in self.names if name.startswith(_NAMELESS) and blank(self.cells[name]).all()]
+        empty = [name for name in self.names if name.startswith(NAMELESS) and blank(self.cells[name]).all()]
         return replace(self, cells=self.cells.drop_columns(empty))
 
 
-_NAMELESS = "Unnamed: "
+NAMELESS = "Unnamed: "
 
 
 def _repeats_name(cells: Any, name: str) -> np.ndarray:
-    if name.startswith(_NAMELESS):
+    if name.startswith(NAMELESS):
         return blank(cells)
     if not is_text(cells):
         return np.zeros(len(cells), dtype=bool)
     return pc.equal(cells, name).fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def column_names(header: Iterable[str], width: int, source: str) -> list[str]:
-    names = [" ".join(cell.split()) for cell in header]
-    names = [name or f"{_NAMELESS}{number}" for number, name in enumerate(names + [""] * (width - len(names)))]
-    for name, count in Counter(names).items():
-        if count > 1:
-            raise InputError(f"{source} has {count} columns named {name!r}. Rename them, or set header_row in [data].")
-    return names
-
-
-def find_header(rows: list[list[str]], wanted: list[str]) -> int:
-    """Which of the first rows is the header: titles above it fill fewer cells, and lack the wanted names."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    widest = max(Counter(filter(None, filled)).most_common(1)[0][0], int(np.percentile(filled, 75, method="lower")))
-    names = set(map(folded, wanted))
-    for number, row in enumerate(rows[:50]):
-        if names and names <= set(map(folded, row)) and filled[number] >= min(max(2, widest - 1), widest):
-            return number
-    return next(number for number, count in enumerate(filled) if count >= max(min(2, widest), widest - 1))

@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import fsspec
 import numpy as np
@@ -12,8 +12,10 @@ import pyarrow as pa
 
 from cvdist.errors import InputError, nearest
 from cvdist.table.delimited import DelimitedFile
+from cvdist.table.formats import refuse_other_formats
+from cvdist.table.header import column_names, find_header, numbered, start_without_header
 from cvdist.table.options import ReadOptions
-from cvdist.table.raw import RawTable, column_names, find_header, folded
+from cvdist.table.raw import RawTable, folded
 
 BUNDLED = ("breast_cancer", "diabetes", "digits", "iris", "wine")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
@@ -71,6 +73,7 @@ def _open(source: str, options: ReadOptions, wanted: list[str]) -> Any:
     if path.lower().endswith(WORKBOOKS):
         with system.open(path) as file:
             return _Whole(_sheet(source, file, options, wanted))
+    refuse_other_formats(source)
     compression = fsspec.utils.infer_compression(path.lower())
     return DelimitedFile(source, lambda: system.open(path, "rb", compression=compression), options, wanted)
 
@@ -126,19 +129,39 @@ def _sheet(source: str, file: Any, options: ReadOptions, wanted: list[str]) -> R
         cells = pd.read_excel(book, name, header=None, dtype=object, na_filter=False)
         if top := [list(map(_cell_text, row)) for row in cells.head(300).to_numpy().tolist()]:
             header = min(options.header_row, len(top)) - 1 if options.header_row else find_header(top, wanted)
-            sheets[str(name)] = top[header], header, cells.iloc[header + 1 :]
-    names = set(map(folded, wanted))
-    fitting = [name for name, (head, _, _) in sheets.items() if names <= set(map(folded, head))]
-    if len(fitting) > 1:
-        raise InputError(
-            f"{source} has several sheets that could be the table: {', '.join(fitting)}. Set sheet in [data]."
-        )
+            sheets[str(name)] = _Sheet(top, header, cells)
     if not sheets:
         raise InputError(f"{source} is empty.")
-    head, header, body = sheets[(fitting or list(sheets))[0]]
-    columns = [_sheet_column(column.tolist()) for _, column in body.items()]
-    table = pa.table(columns, names=column_names(head, len(columns), source))
-    return RawTable(source, table, np.arange(len(table)) + header + 2)
+    tables = {name: sheet for name, sheet in sheets.items() if not any(map(sheet.describes, sheets.values()))} or sheets
+    fitting = [name for name, sheet in tables.items() if set(map(folded, wanted)) <= sheet.names]
+    if len(fitting) > 1:
+        raise InputError(
+            f"{source} has several sheets that could be the table: {', '.join(fitting)}. "
+            f'Set sheet in [data], such as sheet = "{fitting[0]}".'
+        )
+    top, header, cells = tables[(fitting or list(tables))[0]]
+    start = start_without_header(top, wanted, options, source)
+    first = header + 1 if start is None else start
+    columns = [_sheet_column(column.tolist()) for _, column in cells.iloc[first:].items()]
+    names = column_names(top[header], len(columns), source) if start is None else numbered(len(columns))
+    table = pa.table(columns, names=names)
+    return RawTable(source, table, np.arange(len(table)) + first + 1, has_header=start is None)
+
+
+class _Sheet(NamedTuple):
+    top: list[list[str]]  # the first rows, as text
+    header: int
+    cells: pd.DataFrame
+
+    @property
+    def names(self) -> set[str]:
+        return set(map(folded, self.top[self.header])) - {""}
+
+    def describes(self, other: "_Sheet") -> bool:
+        """Whether it lists the other's column names: down a column, or across with only a few words under each."""
+        listed = max(len(other.names.intersection(map(folded, column))) for column in zip(*self.top))
+        across = self.names == other.names and len(self.cells) - self.header <= 4 < len(other.cells) / 5
+        return other is not self and (listed >= max(2, min(len(other.names), len(self.top)) / 2) or across)
 
 
 def _sheet_column(cells: list[Any]) -> pa.Array:

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvdist import InputError
-from cvdist.job.dataset import load_dataset
-from cvdist.job.features import read_features
+from cvdist.job.dataset import load_dataset, read_files
+from cvdist.job.features import read_features, training_columns
 from cvdist.job.template import job_for_table
 from cvdist.table import delimited
 from cvdist.table.export import unescaped, write_csv
@@ -30,10 +30,11 @@ TEXT = CLEAN.to_csv(index=False, lineterminator="\n")
 LINES = TEXT.splitlines()
 
 
-def load(path, *data):
-    job, remarks = job_for_table(str(path), "y", list(data), [], None), Messages()
-    dataset = load_dataset(job, None, remarks)
-    features = read_features(dataset, np.arange(dataset.rows.count), job.spec, remarks)
+def load(path, *data, target="y"):
+    job, remarks = job_for_table(str(path), target, list(data), [], []), Messages()
+    dataset = load_dataset(job, read_files(job, remarks), None, remarks)
+    rows = np.arange(dataset.rows.count)
+    features = read_features(dataset, training_columns(dataset, rows, job.spec), rows, job.spec, remarks)
     frame = pd.DataFrame({name.lower(): column.values for name, column in features.items()})
     return frame.assign(y=dataset.rows.y), remarks, dataset
 

@@ -1,5 +1,6 @@
 """Everything that is settled, and checked, before the first fit."""
 
+import unicodedata
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
@@ -54,9 +55,9 @@ class Experiment:
             splits.make_folds(self.training, self.split, within=fold.train) for fold in self.outer_folds
         ]
         self._check_size()
-        self.messages.caveats += splits.order_caveats(self.training, self.split)
+        self.messages.caveats += splits.caveats(self.training, self.split)
         self.classes = None if self.training.labels is None else np.unique(self.training.labels)
-        self.positive = self._positive_label()
+        self.positive = positive_label(self.training, self.positive)
         found = scorers.resolve(self.metric_names, self.training, self.positive, self.messages)
         self.metrics = Metrics(found, self.rows.is_classification, pooled=self.split.leaves_one_out)
         self._check_metrics()
@@ -91,27 +92,6 @@ class Experiment:
     @cached_property
     def all_training_rows(self) -> Fold:
         return Fold(np.arange(len(self.train)), np.arange(0))
-
-    def _positive_label(self) -> Any:
-        if self.classes is not None and len(self.classes) < 2:
-            raise InputError(
-                f"All training rows have the label {self.classes.tolist()[0]!r}; there is nothing to learn."
-            )
-        if self.classes is None or len(self.classes) != 2:
-            if self.positive is not None:
-                raise InputError("positive is for a target with two labels. Remove it.")
-            return None
-        labels = self.classes.tolist()
-        if self.positive is None:
-            first_is_rarer = 2 * np.count_nonzero(self.training.y == labels[0]) < len(self.train)
-            return labels[0 if first_is_rarer else 1]
-        spelling = str(self.positive).strip().casefold()
-        matches = [each for each in labels if each == self.positive] or [
-            e for e in labels if str(e).casefold() == spelling
-        ]
-        if not matches:
-            raise InputError(f"The target has no label {self.positive!r}. {nearest(str(self.positive), labels)}")
-        return matches[0]
 
     def labels_only_in_test(self) -> list[Any]:
         labels = self.rows[self.test].labels
@@ -184,3 +164,23 @@ class Experiment:
                 hyperband.check(space, weighted=self.rows.weights is not None)
             if strategy.rule == "one_se" or space.simpler:
                 directions(space.simpler, space.names, space.name)
+
+
+def positive_label(training: RowMetadata, given: Any) -> Any:
+    """Which of two labels is the positive one: the one given, or else the rarer. None for any other target."""
+    labels = [] if training.labels is None else np.unique(training.labels).tolist()
+    if len(labels) == 1:
+        raise InputError(f"All training rows have the label {labels[0]!r}; there is nothing to learn.")
+    if len(labels) != 2:
+        if given is not None:
+            raise InputError("positive is for a target with two labels. Remove it.")
+        return None
+    if given is None:
+        return labels[0 if 2 * np.count_nonzero(training.y == labels[0]) < training.count else 1]
+    spelling = unicodedata.normalize("NFC", str(given)).strip().casefold()
+    matches = [each for each in labels if each == given] or [
+        each for each in labels if str(each).casefold() == spelling
+    ]
+    if not matches:
+        raise InputError(f"The target has no label {given!r}. {nearest(str(given), labels)}")
+    return matches[0]

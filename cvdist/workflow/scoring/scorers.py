@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer, get_scorer_names, make_scorer
+from sklearn.metrics import get_scorer, get_scorer_names, make_scorer, recall_score
 
 from cvdist.compat.fitting import last_step
 from cvdist.compat.scorers import name_of, takes_weights, with_positive_label
@@ -79,6 +79,13 @@ def _as_list(metrics: Any) -> list[Any]:
 
 
 def _resolve_one(metric: Any, rows: RowMetadata, positive: Any, messages: Messages) -> tuple[str, Any]:
+    if isinstance(metric, str) and metric.lower() in ("sensitivity", "specificity"):
+        if positive is None or rows.y is None:
+            raise InputError(f"{metric} is for a target with two labels. For more, use recall_macro.")
+        other = next(label for label in np.unique(rows.y).tolist() if label != positive)
+        return metric.lower(), make_scorer(
+            recall_score, pos_label=positive if metric.lower() == "sensitivity" else other
+        )
     if isinstance(metric, str) and "." not in metric:
         name, known = _SHORT_NAMES.get(metric.lower(), metric.lower()), get_scorer_names()
         name = f"neg_{name}" if f"neg_{name}" in known else name

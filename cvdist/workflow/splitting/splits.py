@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import model_selection as ms
 from sklearn.utils import resample
 
-from cvdist.errors import InputError
+from cvdist.errors import InputError, listing
 from cvdist.pairs import Fold
 from cvdist.search.rounds import check_size
 from cvdist.workflow.config import RowMetadata, SplitRule
@@ -73,16 +73,20 @@ def _hold_out_share(rows: RowMetadata, rule: SplitRule, share: float) -> Split:
         splits = list(_k_folds(rows, rule, parts, "the hold-out"))
         test = np.concatenate([scored for _, scored in splits[-taken:]])
         return np.setdiff1d(everything, test), test
-    if labels is not None:
-        _check_classes(labels, 2, "a stratified hold-out")
+    singles = everything[:0]
+    if labels is not None and rule.shuffle:  # a class of one row cannot be on both sides, so it is trained on
+        _, first, counts = np.unique(labels, return_index=True, return_counts=True)
+        singles = first[counts == 1]
+        everything = np.setdiff1d(everything, singles)
+        labels = labels[everything] if min(share, 1 - share) * len(everything) > (counts > 1).sum() - 1 else None
     try:
-        stratify = labels if rule.shuffle else None
-        seed = rule.seed if rule.shuffle else None
-        return ms.train_test_split(
+        stratify, seed = (labels, rule.seed) if rule.shuffle else (None, None)
+        train, test = ms.train_test_split(
             everything, test_size=share, shuffle=rule.shuffle, stratify=stratify, random_state=seed
         )
     except ValueError as error:
-        raise InputError(f"Cannot hold out {share:g} of {rows.count} rows: {error} Change test.") from error
+        raise InputError(f"Cannot hold out {share:g} of {rows.count} rows: {error} Change test in [split].") from error
+    return np.r_[train, singles], test
 
 
 def make_folds(rows: RowMetadata, rule: SplitRule, X: Any = None, within: np.ndarray | None = None) -> list[Fold]:
@@ -102,15 +106,11 @@ def _splits(rows: RowMetadata, rule: SplitRule, X: Any) -> Any:
     if rows.times is not None:
         yield from time_splits.folds(rows, rule)
     elif rule.leaves_one_out:
-        if rows.labels is not None:
-            _check_classes(rows.labels, 2, "leave-one-out", remedy="Merge or remove that class.")
         splitter = ms.LeaveOneOut() if rows.groups is None else ms.LeaveOneGroupOut()
         check_size(1, splitter.get_n_splits(np.empty(rows.count), groups=rows.groups))
         yield from splitter.split(np.empty(rows.count), groups=rows.groups)
     elif isinstance(rule.folds, int):
         check_size(1, rule.folds * rule.repeats)
-        if (labels := _strata(rows, rule)) is not None:
-            _check_classes(labels, rule.folds, f"{rule.folds} stratified folds")
         random = np.random.RandomState(rule.seed)  # one stream, as in scikit-learn's repeated splitters
         for _ in range(rule.repeats):
             yield from _k_folds(rows, rule, rule.folds, f"{rule.folds} folds", random)
@@ -125,6 +125,8 @@ def _k_folds(rows: RowMetadata, rule: SplitRule, count: int, what: str, random: 
         raise InputError(
             f"Cannot make {what} from {units} {unit} of training data. Use fewer folds, or a smaller test."
         )
+    if labels is not None and np.unique(labels, return_counts=True)[1].max() < count:
+        labels = None
     if rows.groups is None:
         kind = ms.KFold if labels is None else ms.StratifiedKFold
     else:
@@ -166,17 +168,24 @@ def _strata(rows: RowMetadata, rule: SplitRule) -> np.ndarray | None:
     return rows.labels if rule.stratify else None
 
 
-def _check_classes(labels: np.ndarray, needed: int, what: str, remedy: str = "") -> None:
-    classes, counts = np.unique(labels, return_counts=True)
-    if counts.min() < needed:
-        remedy = remedy or "Merge or remove that class, use fewer folds, or set stratify = false."
-        raise InputError(
-            f"The class {classes.tolist()[counts.argmin()]!r} is too rare for {what}: it has {counts.min()} of the "
-            f"{len(labels):,} rows to split, and needs {needed}. {remedy}"
-        )
+def caveats(rows: RowMetadata, rule: SplitRule) -> list[str]:
+    return _rare_classes(rows, rule) + _order_caveats(rows, rule)
 
 
-def order_caveats(rows: RowMetadata, rule: SplitRule) -> list[str]:
+def _rare_classes(rows: RowMetadata, rule: SplitRule) -> list[str]:
+    if rows.labels is None:
+        return []
+    needed = rule.folds if isinstance(rule.folds, int) else 2
+    counted = zip(*(each.tolist() for each in np.unique(rows.labels, return_counts=True)))
+    if rare := [f"{label!r} ({count})" for label, count in counted if count < needed]:
+        return [
+            f"These classes have too few training rows to be in every fold, so little is known of how well they are "
+            f"predicted: {listing(rare)}. Consider merging them with others."
+        ]
+    return []
+
+
+def _order_caveats(rows: RowMetadata, rule: SplitRule) -> list[str]:
     if rule.shuffle or rows.times is not None or rows.y is None or rows.y.ndim != 1:
         return []
     ranks = np.unique(rows.y, return_inverse=True)[1]
