@@ -21,7 +21,7 @@ _HOMES = {
     "Result": "results.result",
     "run": "job.run",
     "load": "results.folder",
-    "compare": "workflow.choosing.comparison",
+    "compare": "results.compare",
     "one_standard_error": "workflow.choosing.one_se",
     "InputError": "errors",
     "RunError": "errors",

@@ -158,6 +158,19 @@ def show(folder: RunFolder, json: Annotated[bool, Option("--json", help="Print J
 
 
 @app.command()
+def compare(
+    folders: Annotated[list[Path], Argument(metavar="DIR DIR...", help="Run folders.")],
+    json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Put several runs in one table, with a paired test where they share rows and folds."""
+    from cvdist.report.summary import runs_as_text
+    from cvdist.results.compare import compare_runs
+
+    table = compare_runs(folders)
+    _print(table.to_json(orient="records", indent=2, double_precision=15) if json else runs_as_text(table))
+
+
+@app.command()
 def predict(
     folder: RunFolder,
     table: Table,

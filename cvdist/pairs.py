@@ -11,7 +11,9 @@ from sklearn.base import BaseEstimator, clone
 
 Status = Literal["ok", "error", "crashed", "timeout", "skipped"]
 OUT_OF_TIME = "the time budget ran out"  # the error of a pair that was skipped for that reason
-Want = Literal["scores", "responses", "model"]
+# "details" are the training score and the importances, with the scores. An "inspection" is for those alone.
+Want = Literal["scores", "responses", "details", "inspection", "model"]
+UNSCORED = ("inspection", "model")  # such pairs are no part of the search
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,8 @@ class Candidate:
     callback_keywords: dict[str, Any] | None = None  # such a candidate is neither shared nor journalled
     approximation: str = ""  # how it differs from the candidate that it is fitted in place of
     cut_from: tuple[tuple[float, ...], ...] = ()  # the relatives from whose common forest it is cut back
+    stopping: Any = None  # an `EarlyStopping`
+    fit_params: dict[str, Any] | None = None  # for the last step, unless a name says which
 
     def build(self) -> Any:
         """A new estimator, made as scikit-learn makes it."""
@@ -96,6 +100,14 @@ class Pair(NamedTuple):
     optional: bool = False  # a time budget may skip it, unless its candidate has begun
 
 
+class Rows(NamedTuple):
+    """Some rows of the data."""
+
+    X: Any
+    y: Any
+    weights: Any = None
+
+
 class Call(NamedTuple):
     """The scikit-learn function that a drop-in would call for each pair. Only `cvdist.compat` reads it."""
 
@@ -116,6 +128,7 @@ class SearchData:
     train_scores: bool = False
     keep_responses: bool = False  # send predictions along with scores that are computed anyway
     call: Call | None = None
+    inspect: Any = None  # gives a fitted model's details
 
 
 class CapturedWarning(NamedTuple):
@@ -150,6 +163,8 @@ class Outcome:
     declined: str = ""  # why work was not shared
     sharing_error: str = ""  # the traceback of shared work that failed where the plain fit succeeded
     opened_files: dict[str, bool] | None = None  # the paths that the user's code opened, and whether to write
+    rounds: int | None = None  # that early stopping kept
+    details: dict[str, Any] | None = None
     resumed: bool = False
     approximation: str = ""  # why the score is not the candidate's exact one
 

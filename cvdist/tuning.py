@@ -1,25 +1,32 @@
 """The whole workflow in one call."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import indexable
 
 from cvdist import settings
 from cvdist.cluster.choice import for_python
-from cvdist.compat.fitting import count_rows, last_step
+from cvdist.compat.boosters import library_of
+from cvdist.compat.fitting import count_rows, innermost, last_step, params_for_rows
 from cvdist.engine.evaluator import Evaluator
 from cvdist.errors import InputError, nearest
+from cvdist.pairs import SearchData
+from cvdist.results import folder
 from cvdist.results.result import Result
 from cvdist.search.checkpoint import checkpointed, open_journal
-from cvdist.search.space import ModelSpace
-from cvdist.workflow.config import Messages, Method, RowMetadata, Rule, SplitRule, Strategy
+from cvdist.workflow import arguments
+from cvdist.workflow.config import Messages, Method, Outputs, Refit, RowMetadata, Rule, SplitRule, Strategy
+from cvdist.workflow.models.building import ModelRecipe, SpaceBuilder
+from cvdist.workflow.models.preprocess import Features
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.holdout import EarlierRun
 from cvdist.workflow.running.run import run_experiment
@@ -55,6 +62,14 @@ def tune(
     batch: int = Strategy.batch,
     race: bool | None = None,
     fast: bool | None = None,
+    preprocess: str | Mapping[str, str] = "none",
+    early_stopping: int | Mapping[str, int] | None = None,
+    target_transform: str | None = None,
+    fit_params: Mapping[str, Any] | None = None,
+    refit: Refit = Outputs.refit,
+    importance: bool = Outputs.importance,
+    keep: str | list[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
     n_jobs: int | None = -1,
 ) -> Result:
     """Hold out test rows, cross-validate on the others, choose, refit, and score the test rows once.
@@ -108,6 +123,22 @@ def tune(
         Stop spending folds on candidates that are clearly behind. By default it follows `options`.
     fast : bool
         Give up exact scores for speed: only the winner runs on every fold. By default it follows `options`.
+    preprocess : "none", "auto" or "native", or dict of those by the estimators' names
+        "auto" fills gaps, encodes and scales inside each fold. "native" leaves categories and gaps to a booster.
+    early_stopping : int, or dict of those by the estimators' names
+        For boosters, the rounds of patience, judged on rows from inside each training fold.
+    target_transform : "log" or "log1p"
+        Fit on the logarithm of the target. Scores and predictions stay in its own units.
+    fit_params : dict, or dict of those by the estimators' names
+        Passed to the last step's `fit`, or to the step that a name starts with. Values for each row are split.
+    refit : "train" or "all"
+        With "all", the winner is trained on every row once the test score has been taken.
+    importance : bool
+        Whether to compute the permutation importance of each column.
+    keep : str or list of str
+        Columns of `X` that are copied into the prediction tables, and are not features.
+    out : path
+        A run folder to write, which `load`, `cvdist show` and `cvdist compare` read. The same call again resumes.
     n_jobs : int
         The number of local workers; -1 uses every core. An active Dask client is used instead.
 
@@ -116,133 +147,121 @@ def tune(
     Result
         The winner, its scores and the tables of all candidates.
     """
-    options, messages = settings.current.get(), Messages()
-    options = options if fast is None else replace(options, fast=fast)
-    random_state = _seed(random_state)
-    spaces = _spaces(estimator, grid, simpler, random_state)
+    changes = {name: value for name, value in (("fast", fast), ("checkpoint", out)) if value is not None}
+    recipes = _recipes(estimator, grid, simpler, preprocess, early_stopping, fit_params)
+    if out is not None:
+        folder.claim(Path(out))
     if isinstance(test, tuple):
         if any(each is not None for each in (groups, time, sample_weight)):
             raise InputError("With groups, time or weights, put all rows in X and give their positions as test.")
         start = count_rows(X)
-        X, y = _stack(X, test[0]), _stack(y, test[1])
+        X, y = arguments.stack(X, test[0]), arguments.stack(y, test[1])
         test = np.arange(start, count_rows(X))
-    try:
-        X, y, groups, time, sample_weight = indexable(X, y, groups, time, sample_weight)
-    except ValueError as error:
-        raise InputError(f"X, y, groups, time and sample_weight must have one entry for each row. {error}") from error
-    rows = RowMetadata(
-        count_rows(X),
-        _targets(y),
-        _is_classifier(spaces[0]),
-        None if groups is None else group_codes(groups, messages),
-        None if time is None else _times(time),
-        None if sample_weight is None else np.asarray(sample_weight, dtype=float),
-    )
-    test = _test_rows(test, rows.count)
+    (X, kept), messages = arguments.without_kept(X, keep), Messages()
+    X, rows = _rows(X, y, groups, time, sample_weight, _is_classifier(recipes[0]), messages)
     folds = int(cv) if isinstance(cv, np.integer) else SplitRule.folds if cv is None else cv
-    split = SplitRule(test, folds, repeats, shuffle, stratify, gap, nested, random_state)
-    strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
-    metrics = scorers.own_metric(spaces[0].sample(1)[0].preview()) if scoring is None else scoring
-    with config_context(enable_metadata_routing=False), checkpointed():  # weights go to every fit and score
+    # Weights go to every fit and score, so there is nothing to route.
+    with settings.options(**changes) as options, config_context(enable_metadata_routing=False), checkpointed():
+        split = SplitRule(
+            arguments.test_rows(test, rows.count), folds, repeats, shuffle, stratify, gap, nested, _seed(random_state)
+        )
+        strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
+        train, held_out = splits.hold_out(rows, split)
+        features = cache(partial(Features.of, X, train, rows.is_classification, split.seed))
+        builder, outputs = (
+            SpaceBuilder(rows[train], split, features, target_transform),
+            Outputs(refit, importance, kept),
+        )
+        spaces = [builder.space(_for_rows(recipe, X, train, outputs)) for recipe in recipes]
+        metrics = scorers.own_metric(spaces[0].sample(1)[0].preview()) if scoring is None else scoring
         experiment = Experiment(
-            X, rows, *splits.hold_out(rows, split), split, spaces, strategy, messages, metrics, positive
+            X, rows, train, held_out, split, spaces, strategy, messages, metrics, positive, None, outputs
         )
         with (
             for_python(n_jobs, options) as find_cluster,
             Evaluator(experiment.data, options, find_cluster, open_journal()) as evaluator,
         ):
-            run = run_experiment(experiment, evaluator, EarlierRun())
+            run = run_experiment(experiment, evaluator, EarlierRun() if out is None else folder.SavedRun(Path(out)))
+        lines = [f"{space.name}: {space.estimator!r}\ngrid: {space.grids!r:.5000}" for space in spaces]
+        result = Result.of(run, {"job": "\n\n".join(["cvdist.tune, with:", *lines]), "reading": {}})
+        if out is not None:
+            named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+            kinds = features().kinds if named else {}
+            columns = {name: folder.column_facts(experiment.X_train[name], kind, {}) for name, kind in kinds.items()}
+            folder.save(Path(out), result, columns, {})
     evaluator.warnings.emit()
-    lines = [f"{space.name}: {space.estimator!r}\ngrid: {space.grids!r:.5000}" for space in spaces]
-    return Result.of(run, {"job": "\n\n".join(["cvdist.tune, with:", *lines])})
+    return result
+
+
+def _rows(
+    X: Any, y: Any, groups: Any, time: Any, weights: Any, classifies: bool, messages: Messages
+) -> tuple[Any, RowMetadata]:
+    try:
+        X, y, groups, time, weights = indexable(X, y, groups, time, weights)
+    except ValueError as error:
+        raise InputError(f"X, y, groups, time and sample_weight must have one entry for each row. {error}") from error
+    return X, RowMetadata(
+        count_rows(X),
+        arguments.targets(y),
+        classifies,
+        None if groups is None else group_codes(groups, messages),
+        None if time is None else arguments.times_of(time),
+        None if weights is None else np.asarray(weights, dtype=float),
+    )
 
 
 def _seed(random_state: Any) -> int:
+    """Under a checkpoint, a resumed run draws the same again."""
     if isinstance(random_state, np.random.RandomState):
         return int(random_state.randint(2**31))
-    if random_state is not None:
-        return int(random_state)
-    with checkpointed():  # a resumed run draws the same again
-        return int(np.random.randint(2**31))
+    return int(np.random.randint(2**31) if random_state is None else random_state)
 
 
-def _spaces(estimator: Any, grid: Any, simpler: Any, seed: int | None) -> list[ModelSpace]:
+def _recipes(
+    estimator: Any, grid: Any, simpler: Any, preprocess: Any, patience: Any, fit_params: Any
+) -> list[ModelRecipe]:
     if not isinstance(estimator, Mapping):
         name = type(last_step(estimator)[0]).__name__
-        estimator, grid = {name: estimator}, {name: grid}
-    grid = grid or {}
-    for name in grid.keys() - estimator.keys():
-        raise InputError(f"The grid is for a model named {name!r}, and there is none. {nearest(name, estimator)}")
-    spaces = []
+        estimator, grid, fit_params = {name: estimator}, {name: grid}, {name: fit_params or {}}
+    if fit_params and not fit_params.keys() <= estimator.keys():
+        fit_params = dict.fromkeys(estimator, fit_params)
+    for given in (each for each in (grid, preprocess, patience) if isinstance(each, Mapping)):
+        for name in given.keys() - estimator.keys():
+            raise InputError(
+                f"There is no model named {name!r}, for which a grid or a setting is given. {nearest(name, estimator)}"
+            )
+    boosters = [name for name, model in estimator.items() if library_of(innermost(model)[0])] or list(estimator)
+    if not isinstance(patience, Mapping):
+        patience = dict.fromkeys(boosters, patience)
+    if not isinstance(preprocess, Mapping):  # beside a booster, other models need their gaps and categories dealt with
+        preprocess = {
+            name: "auto" if preprocess == "native" and name not in boosters else preprocess for name in estimator
+        }
+    recipes = []
     for name, model in estimator.items():
         if isinstance(model, type) or not hasattr(model, "get_params"):
             raise InputError(f"Pass an estimator such as Ridge(); got {model!r}.")
-        grids, order = grid.get(name) or {}, simpler.get(name) if isinstance(simpler, dict) else simpler
-        order = [order] if isinstance(order, str) else list(order or ())
-        spaces.append(
-            ModelSpace(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids), seed, simpler=order)
-        )
-    if len({_is_classifier(space) for space in spaces}) != 1:
+        grids, order = (grid or {}).get(name) or {}, simpler.get(name) if isinstance(simpler, dict) else simpler
+        recipe = ModelRecipe(name, model, [dict(grids)] if isinstance(grids, Mapping) else list(grids))
+        recipe.simpler = [order] if isinstance(order, str) else list(order or ())
+        recipe.preprocess, recipe.early_stopping = preprocess.get(name) or "none", patience.get(name)
+        recipes.append(replace(recipe, fit_params=dict((fit_params or {}).get(name, {}))))
+    if len(set(map(_is_classifier, recipes))) != 1:
         raise InputError("Pass at least one model, and either classifiers or regressors, not both.")
-    return spaces
+    return recipes
 
 
-def _stack(first: Any, second: Any) -> Any:
-    if first is None or second is None:
-        return None
-    if isinstance(first, pd.DataFrame):
-        second = (
-            second[first.columns] if isinstance(second, pd.DataFrame) else pd.DataFrame(second, columns=first.columns)
-        )
-        both = pd.concat([first, second], ignore_index=True)
-        for name in first.select_dtypes("category"):
-            known = first[name].cat.categories
-            new = pd.Index(both[name].dropna().unique()).difference(known)
-            both[name] = pd.Categorical(both[name], known.append(new), first[name].cat.ordered)
-        return both
-    if sparse.issparse(first):
-        return sparse.vstack([first, second], format="csr")
-    return [*first, *second] if isinstance(first, list) else np.concatenate([first, second])
+def _for_rows(recipe: ModelRecipe, X: Any, train: np.ndarray, outputs: Outputs) -> ModelRecipe:
+    """The search sees the training rows only, so fit parameters with a value for each row are cut down to those."""
+    params = params_for_rows(SearchData(X, None), recipe.fit_params, train)
+    by_row = any(hasattr(each, "__len__") and len(each) == count_rows(X) for each in recipe.fit_params.values())
+    if by_row and outputs.refit == "all":
+        raise InputError('refit="all" takes no fit parameter with a value for each row. Give weights as sample_weight.')
+    return replace(recipe, fit_params=params)
 
 
-def _test_rows(test: Any, count: int) -> Any:
-    """Positions, where `test` is positions or a mask."""
-    if test is None or np.isscalar(test):
-        return test or 0
-    try:
-        rows = np.arange(count)[np.asarray(test)]
-    except IndexError as error:
-        raise InputError(f"test must be a share, a duration, (X_test, y_test), positions or a mask: {error}") from error
-    if not 0 < len(set(rows)) == len(rows) < count:
-        raise InputError("test must name some of the rows, but not all, and each only once.")
-    return rows
-
-
-def _is_classifier(space: ModelSpace) -> bool:
+def _is_classifier(recipe: ModelRecipe) -> bool:
     """Also where the pipeline's last step is a placeholder that the grid fills."""
-    step = last_step(space.estimator)[1].removesuffix("__")
-    choices = space.grids[0].get(step) if step else None
-    return is_classifier(choices[0] if isinstance(choices, list) else space.estimator)
-
-
-def _targets(y: Any) -> np.ndarray | None:
-    if y is None:
-        return None
-    values = y.toarray() if sparse.issparse(y) else np.asarray(y)
-    if pd.isna(values).any():
-        raise InputError(f"y is missing at row {np.argwhere(pd.isna(values))[0][0]}. Remove the rows without a target.")
-    return values[:, 0] if values.ndim == 2 and values.shape[1] == 1 else values
-
-
-def _times(time: Any) -> np.ndarray:
-    times = pd.Series(time).infer_objects()
-    if times.dtype.kind not in "iuf":
-        try:
-            times = pd.to_datetime(times, utc=True, format="ISO8601").dt.tz_localize(None)
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                "time must hold numbers, datetimes or ISO dates. Convert it with pandas.to_datetime."
-            ) from error
-    if times.isna().any():
-        raise InputError(f"time is missing at row {times.isna().argmax()}. Fill it in or remove the row.")
-    return times.to_numpy()
+    step = last_step(recipe.estimator)[1].removesuffix("__")
+    choices = recipe.grids[0].get(step) if step else None
+    return is_classifier(choices[0] if isinstance(choices, list) else recipe.estimator)

@@ -14,15 +14,25 @@ import time
 import warnings
 from dataclasses import dataclass
 from functools import cache, partial
+from importlib import import_module
 from numbers import Integral
 
 import numpy as np
 import pandas as pd
+from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
-from sklearn import compose, feature_selection, model_selection, multiclass, multioutput, pipeline, preprocessing
+from sklearn import (
+    compose,
+    ensemble,
+    feature_selection,
+    model_selection,
+    multiclass,
+    multioutput,
+    pipeline,
+    preprocessing,
+)
 from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import _param_validation as constraints
@@ -41,6 +51,10 @@ TRAITS = [
 ]  # fmt: skip
 # These would print, start processes or use the disk, or they take a small search minutes.
 LEFT_ALONE = {"verbose", "n_jobs", "memory", "random_state", "cache_size", "input", "estimator", "steps"}
+MAY_BE_IGNORED = {
+    "criterion", "min_samples_leaf", "kernel", "metric", "p", "algorithm", "solver", "momentum", "power_t", "beta_1",
+    "learning_rate", "learning_rate_init", "epsilon", "l1_ratio", "penalty", "max_bin", "min_child_samples",
+}  # fmt: skip
 SMALL = {"n_estimators": 6, "max_iter": 25, "n_components": 2, "n_clusters": 2, "n_quantiles": 9, "k": 3, "cv": 2}
 BOOSTER_VALUES = {
     "xgboost": {
@@ -49,6 +63,11 @@ BOOSTER_VALUES = {
         "booster": ["gbtree", "dart"], "tree_method": ["hist", "exact", "approx"], "gamma": [0, 5], "eta": [0.2],
         "num_parallel_tree": [1, 2], "grow_policy": ["depthwise", "lossguide"], "min_child_weight": [1, 9, -1],
         "reg_alpha": [0, 3], "missing": [np.nan, 0.0], "rate_drop": [0.4], "min_split_loss": [0, 2], "seed": [1, 2],
+    },
+    "catboost": {
+        "iterations": [1, 4, 9], "depth": [1, 3], "learning_rate": [0.05, 0.5], "l2_leaf_reg": [0, 5], "rsm": [0.5, 1],
+        "bootstrap_type": ["Bayesian", "Bernoulli", "MVS", "No"], "grow_policy": ["SymmetricTree", "Depthwise"],
+        "random_strength": [0, 4], "border_count": [3, 60], "model_shrink_rate": [0.1], "langevin": [True],
     },
     "lightgbm": {
         "n_estimators": [1, 4, 9, 30], "num_leaves": [2, 5, 31, 1], "max_depth": [-1, 1, 2], "subsample": [0.4, 1.0],
@@ -115,6 +134,8 @@ def looks_inside(model, X, y):
 @cache
 def library():
     """Every estimator that is shared or trusted in some way, and every transformer of scikit-learn's."""
+    with warnings.catch_warnings(action="ignore"):  # it is needed only before 1.10
+        import_module("sklearn.experimental.enable_iterative_imputer")
     wrappers = {
         "estimator": Ridge(), "estimators": [("a", Ridge())], "dictionary": np.eye(3, 6), "steps": [("a", Unmarked())],
         "transformers": [("a", preprocessing.MaxAbsScaler(), [0])], "transformer_list": [("a", Unmarked())],
@@ -132,7 +153,9 @@ def library():
     transformers.append(preprocessing.FunctionTransformer(partial(preprocessing.normalize, copy=False)))
     predictors = [each for each in made if hasattr(each, "predict") and is_known(each)]
     predictors = [each for each in predictors if each.get_params(deep=False).get("estimator") is None]
-    return predictors, transformers
+    predictors = [each for each in predictors if "Voting" not in type(each).__name__]
+    cat = {"iterations": 5, "learning_rate": 0.3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
+    return [*predictors, CatBoostClassifier(**cat), CatBoostRegressor(**cat)], transformers
 
 
 def pick(rng, options):
@@ -169,6 +192,7 @@ def configured(rng, model, axes):
         return model, {}
     model.set_params(**{name: allowed_value(rng, model, name) for name in rng.choice(names, rng.integers(4)).tolist()})
     varied = sorted(set(names) & getattr(shortcut_for(model), "varies", set()))
+    varied += sorted(set(names) & MAY_BE_IGNORED) if rng.random() < 0.4 else []
     chosen = [pick(rng, varied if varied and rng.random() < 0.7 else names) for _ in range(axes)]
     grid = {name: [allowed_value(rng, model, name) for _ in range(rng.integers(2, 4))] for name in chosen}
     for values in (each for each in grid.values() if rng.random() < 0.03):
@@ -276,6 +300,8 @@ def wrapped(rng, model, grid, traits):
         traits.append("outputs")
         kind = multioutput.MultiOutputClassifier if is_classifier(model) else multioutput.MultiOutputRegressor
         return kind(model), prefixed("estimator", grid)
+    if is_classifier(model) and rng.random() < 0.3:
+        return ensemble.VotingClassifier([("only", model)], voting="soft"), prefixed("only", grid)
     if is_classifier(model):
         return multiclass.OneVsRestClassifier(model), prefixed("estimator", grid)
     return compose.TransformedTargetRegressor(model, transformer=preprocessing.StandardScaler()), prefixed(

@@ -7,6 +7,15 @@ from typing import Any
 from cvdist.compat import calling, private, set_private
 
 
+def library_of(model: Any) -> str:
+    """ "xgboost", "lightgbm", "catboost", "sklearn" for its histogram boosting, or nothing."""
+    for kind in type(model).__mro__:
+        package = kind.__module__.partition(".")[0]
+        if package in ("xgboost", "lightgbm", "catboost") or kind.__name__.startswith("HistGradientBoosting"):
+            return package
+    return ""
+
+
 def set_booster(model: Any, booster: Any) -> None:
     set_private(model, _Booster=booster)
 

@@ -41,14 +41,31 @@ def last_step(model: Any) -> tuple[Any, str]:
     return model, prefix
 
 
+def wrapped_model(model: Any) -> tuple[Any, str]:
+    """The model inside a wrapper that only recodes the target, and the prefix of its parameters. Or the model."""
+    if type(model).__name__ == "TransformedTargetRegressor" and model.regressor is not None:
+        return model.regressor, "regressor__"
+    if type(model).__name__ == "VotingClassifier" and len(model.estimators) == 1:
+        return model.estimators[0][1], f"{model.estimators[0][0]}__"
+    return model, ""
+
+
+def innermost(model: Any) -> tuple[Any, str]:
+    """`last_step`, and within it `wrapped_model`."""
+    last, prefix = last_step(model)
+    inner, more = wrapped_model(last)
+    return inner, prefix + more
+
+
 def fit_takes_weights(model: Any) -> bool:
-    return takes_weights(last_step(model)[0].fit)
+    return takes_weights(innermost(model)[0].fit)
 
 
 def fit_params_for(data: SearchData, candidate: Candidate, rows: Any) -> dict[str, Any]:
     params = data.fit_params or {}
-    if data.weights is not None:
-        params = {**params, f"{last_step(candidate.preview())[1]}sample_weight": data.weights}
+    if own := (candidate.fit_params or {}) | ({} if data.weights is None else {"sample_weight": data.weights}):
+        prefix = last_step(candidate.preview())[1]
+        params = params | {name if "__" in name else prefix + name: value for name, value in own.items()}
     return params_for_rows(data, params, rows)
 
 

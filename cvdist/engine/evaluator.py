@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -104,6 +105,12 @@ class Evaluator:
         self.ran_out_of_time |= bool(missing)
         accept([(item, Outcome("skipped", error=OUT_OF_TIME)) for item in missing], self.progress.workers)
         return outcomes
+
+    def on_other_data(self, data: SearchData) -> "Evaluator":
+        """An evaluator with the same workers, which saves nothing and has no time budget."""
+        return Evaluator(
+            data, replace(self.options, time_budget=None, progress=False), self._find_cluster, None, self._sources
+        )
 
     def slot_seconds_left(self) -> float:
         """The work that the time budget still has room for."""

@@ -99,6 +99,7 @@ class Journal:
         outcome = Outcome(status, error=more.get("error", ""), responses=more.get("responses"), warnings=captured)
         outcome.worker, outcome.started, outcome.seconds, outcome.resumed = worker, started, seconds, True
         outcome.shared_seconds, outcome.reused = more.get("shared_seconds", 0.0), tuple(more.get("reused", ()))
+        outcome.rounds = more.get("rounds")
         if isinstance(value, dict):
             outcome.scores, outcome.train_scores = copy.copy(value["test_scores"]), value.get("train_scores")
             outcome.fit_time, outcome.score_time = value.get("fit_time", 0.0), value.get("score_time", 0.0)
@@ -115,6 +116,8 @@ class Journal:
                 more.update(error=outcome.error, conditions=conditions)
             if outcome.warnings:
                 more["notices"] = [((n.category.__module__, n.category.__name__), *n[1:]) for n in outcome.warnings]
+            if outcome.rounds is not None:
+                more["rounds"] = outcome.rounds
             if with_responses:
                 more["responses"] = outcome.responses
             if outcome.reused or outcome.shared_seconds:

@@ -49,13 +49,20 @@ class Plan:
         if candidate.callback_keywords or not (type(base) is Pipeline or shortcut_for(base) or is_known(base)):
             self._refusals[f"there is no shortcut for {type(base).__name__}"] += 1
             return []
-        outline, before = [], ""
+        outline = []
+        before = (
+            self._fingerprint(bool(candidate.stopping), id(candidate.fit_params))
+            if candidate.stopping or candidate.fit_params
+            else ""
+        )
         try:
             *transformers, last = steps_of(candidate, {})[0]
             for step in transformers:
                 outline.append(self._transformer(step, before))
                 before = outline[-1].key
             final = self._last_step(last, before)
+            if candidate.stopping or candidate.fit_params:
+                return [*outline, _Outline("")]
             return [*outline, final._replace(pays_alone=True) if candidate.cut_from else final]
         except (Decline, Exception) as error:  # its own fit will say what is wrong, if anything is
             self._refusals[str(error) if isinstance(error, Decline) else repr(error)] += 1
@@ -124,7 +131,7 @@ class Plan:
         groups: dict[tuple[str, int], list[PairRef]] = defaultdict(list)
         loose = []
         for item in items:
-            if item.want != "model" and item.candidate in self._roots:
+            if item.want in ("scores", "responses") and item.candidate in self._roots:
                 groups[self._roots[item.candidate], item.fold].append(item)
             else:
                 loose.append(item)

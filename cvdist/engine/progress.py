@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from cvdist.pairs import Candidate, Outcome, Pair
+from cvdist.pairs import UNSCORED, Candidate, Outcome, Pair
 
 QUIET_SECONDS = 0.5  # a search that ends sooner shows nothing unless asked to
 REDRAW_SECONDS = 0.25
@@ -30,12 +30,12 @@ class Progress:
         self._show, self._view = show, None
 
     def expect(self, pairs: list[Pair]) -> None:
-        scored = [pair.candidate for pair in pairs if pair.want != "model"]
+        scored = [pair.candidate for pair in pairs if pair.want not in UNSCORED]
         self.total += len(scored)
         self._expected.update(scored)
 
     def count(self, pair: Pair, outcome: Outcome) -> None:
-        if pair.want != "model":
+        if pair.want not in UNSCORED:
             self.done += 1
             self.resumed += outcome.resumed
             self.failed += outcome.status not in ("ok", "skipped")

@@ -13,7 +13,7 @@ from xxhash import xxh3_128
 from cvdist.compat import fitting
 from cvdist.engine.journal import Journal
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import Candidate, Fold, Outcome, Pair, SearchData
+from cvdist.pairs import UNSCORED, Candidate, Fold, Outcome, Pair, SearchData
 from cvdist.settings import Options
 from cvdist.shortcuts.defaults import with_plain_defaults
 
@@ -68,6 +68,8 @@ class SavedPairs:
                 else:
                     plain = with_plain_defaults(model)
                     forms = [model] if plain is model else [plain, model]  # format 1 began with the latter alone
+                if thing.stopping or thing.fit_params:
+                    forms = [(forms[0], self.fingerprint(thing.stopping, thing.fit_params))]
                 if thing.approximation:
                     forms = [(forms[0], thing.approximation, thing.cut_from)]
             self._keys[thing] = list(map(self._key, forms))
@@ -80,7 +82,7 @@ class SavedPairs:
         return any(key in self.journal for key in self._pair_keys(pair))
 
     def find(self, pair: Pair) -> Outcome | None:
-        if pair.want == "model" or pair.candidate.callback_keywords:
+        if pair.want in UNSCORED or pair.candidate.callback_keywords:
             return None
         for key in self._pair_keys(pair):
             outcome = self.journal.outcome(key, None if self._retry_failed else self._conditions)
@@ -93,7 +95,7 @@ class SavedPairs:
         for pair, outcome in finished:
             for path, written in (outcome.opened_files or {}).items():
                 self._note_file(path, written)
-            if pair.want != "model" and outcome.status != "skipped" and not pair.candidate.callback_keywords:
+            if pair.want not in UNSCORED and outcome.status != "skipped" and not pair.candidate.callback_keywords:
                 entries.append((self._pair_keys(pair)[0], outcome, self._keeps_responses(pair, outcome)))
         self.journal.record(entries, self._conditions)
 

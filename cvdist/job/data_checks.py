@@ -12,6 +12,7 @@ from cvdist.job.dataset import Dataset
 from cvdist.job.spec import JobSpec
 from cvdist.table.columns import Column
 from cvdist.workflow.config import Messages, RowMetadata
+from cvdist.workflow.models.preprocess import is_free_text
 
 SAMPLE = 4000
 ALMOST_ALONE = {True: 0.7, False: 0.9}  # the share of variance explained, for classes and for amounts
@@ -34,7 +35,7 @@ def usable_columns(
     table, sample, usable = dataset.tables[0], _sample(len(positions)), {}
     declared = set(map(table.find, [*spec.data.types, *(spec.split.time or ())]))
     for name, column in columns.items():
-        if column.kind == "category" and name not in declared and _is_free_text(column.values.iloc[sample]):
+        if column.kind == "category" and name not in declared and is_free_text(column.values.iloc[sample]):
             column.kind = "text"
             messages.notes.append(f"{name} is free text.")
         messages.caveats += _split_hints(name, column, dataset.rows, spec)
@@ -81,11 +82,6 @@ def _sample(count: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE])
 
 
-def _is_free_text(values: pd.Series) -> bool:
-    texts = values.dropna()
-    return len(texts) > 0 and texts.nunique() > max(20, 0.3 * len(texts)) and texts.str.count(r"\s+").mean() >= 2
-
-
 def _named_as_identifier(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name) or re.search(r"[a-z](Id|ID)$", name))
 
@@ -130,7 +126,7 @@ def _split_hints(name: str, column: Column, rows: RowMetadata, spec: JobSpec) ->
             f'{name} holds dates, yet the split ignores them. To predict the future, set time = "{name}" in [split].'
         ]
     named = is_named_as_subject(name)
-    is_open = rows.groups is None and spec.split.group is not False
+    is_open = not spec.split.group and spec.split.group is not False
     if not is_open or not (column.kind == "category" or (named and column.kind == "number")):
         return []
     distinct, count = column.values.nunique(), column.values.count()

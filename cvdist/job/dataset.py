@@ -38,6 +38,17 @@ class Dataset:
     left_out: dict[str, str]  # column -> why
     kept: list[str]  # the columns to copy into the prediction files
 
+    def kept_columns(self) -> pd.DataFrame | None:
+        """As they stand in the files."""
+        cells = {
+            name: [table.cells[table.find(name, "listed under keep")] for table in self.tables] for name in self.kept
+        }
+        joined = {
+            name: pd.concat([part.cast("string").to_pandas() for part in parts], ignore_index=True)
+            for name, parts in cells.items()
+        }
+        return pd.DataFrame(joined) if joined else None
+
     @property
     def test_file_rows(self) -> np.ndarray | None:
         return np.arange(len(self.tables[0]), self.rows.count) if len(self.tables) > 1 else None
@@ -63,6 +74,8 @@ class _Roles:
         else:
             self.features = list(dict.fromkeys(table.find(name, "listed under features") for name in data.features))
             self.features = [name for name in self.features if not (is_chosen and name in self.groups)]
+            for name in set(self.kept).intersection(self.features).difference(self.groups):
+                del self.left_out[name]
             for name in (name for name in self.features if name == self.target or name in self.left_out):
                 raise InputError(
                     f"{name!r} is listed under features, but it is also {self.left_out.get(name, 'the target')}."

@@ -7,9 +7,9 @@ from sklearn.linear_model import LogisticRegression
 
 from cvdist.workflow.config import RowMetadata, SplitRule
 
-DEFAULT_SEARCH: dict[str, bool] = {}
+DEFAULT_SEARCH = {"fast": True}
 RARE = 0.4  # of the share that a class would have if all were equal
-LARGE = 30_000  # rows, from which the forest's grid is cut down
+LARGE = 10_000  # rows, from which trees may be larger
 
 
 def default_metrics(rows: RowMetadata, rule: SplitRule) -> tuple[list[str], str]:
@@ -30,30 +30,24 @@ def default_metrics(rows: RowMetadata, rule: SplitRule) -> tuple[list[str], str]
 
 
 def default_models(rows: RowMetadata) -> str:
-    role = "Classifier" if rows.is_classification else "Regressor"
+    """scikit-learn's own, because the other boosters need an OpenMP library that pip does not bring to macOS."""
     if rows.is_classification:
         strength = "alpha" if "alpha" in inspect.signature(LogisticRegression).parameters else "C"  # renamed in 1.10
         linear = f"""[models.logistic]
 class = "sklearn.linear_model.LogisticRegression"
 params = {{ max_iter = 1000 }}
-grid = {{ {strength} = {{ log = [0.001, 1000], count = 7 }} }}"""
+grid = {{ {strength} = {{ log = [0.01, 100], count = 3 }} }}"""
     else:
         linear = """[models.ridge]
 class = "sklearn.linear_model.Ridge"
 grid = { alpha = { log = [0.001, 10000], count = 8 } }"""
-    forest = 'grid = { min_samples_leaf = [1, 5, 20], max_features = ["sqrt", 0.5] }'
-    if rows.count > LARGE:
-        per_tree = min(LARGE, rows.count // 4)
-        forest = (
-            f'params = {{ max_samples = {per_tree}, max_features = "sqrt" }}\ngrid = {{ min_samples_leaf = [2, 20] }}'
-        )
+    leaves = [15, 63] if rows.count > LARGE else [6, 24]
     return f"""{linear}
 
-[models.forest]
-class = "sklearn.ensemble.RandomForest{role}"
-{forest}
-
 [models.boosting]
-class = "sklearn.ensemble.HistGradientBoosting{role}"
-grid = {{ learning_rate = [0.03, 0.1], max_leaf_nodes = [7, 31], max_iter = [30, 100, 300] }}
+class = "sklearn.ensemble.HistGradientBoosting{"Classifier" if rows.is_classification else "Regressor"}"
+preprocess = "native"  # it takes categories and gaps as they are
+early_stopping = 15
+params = {{ max_iter = 1000, learning_rate = 0.1, max_features = 0.5, min_samples_leaf = 10, l2_regularization = 1.0 }}
+grid = {{ max_leaf_nodes = {leaves} }}
 """

@@ -2,23 +2,24 @@
 
 import inspect
 import re
-from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils import all_estimators
 
+from cvdist.compat.boosters import library_of
 from cvdist.errors import InputError, nearest
-from cvdist.job import preprocess
-from cvdist.job.spec import JobSpec, ModelSpec, StepSpec
+from cvdist.job.spec import Job, JobSpec, ModelSpec, StepSpec
 from cvdist.job.table import JobTable
 from cvdist.job.toml_text import validate
 from cvdist.search.space import ModelSpace
 from cvdist.workflow.choosing.one_se import LARGER_IS_SIMPLER, SMALLER_IS_SIMPLER
+from cvdist.workflow.models.building import MODEL, PREPROCESS, ModelRecipe, SpaceBuilder
+from cvdist.workflow.models.preprocess import Features
 from cvdist.workflow.scoring.scorers import import_object
 
-PREPROCESS, MODEL = "preprocess", "model"
 _NUMBER_OR_TRUTH = r"-?\d+(\.\d+)?([eE]-?\d+)?|[Tt]rue|[Ff]alse"
 
 
@@ -87,6 +88,21 @@ def final_estimators(models: dict[str, ModelSpec]) -> dict[str, Any]:
     return estimators
 
 
+def checked_estimators(job: Job) -> dict[str, Any]:
+    """The last steps, after all that can be checked of the models without the data. An error shows its line."""
+    try:
+        estimators = final_estimators(job.spec.models)
+        for name, model in job.spec.models.items():
+            _recipe(name, model, estimators[name], set())
+    except InputError as error:
+        quoted = re.search(r'"[^"]+"', str(error))
+        lines = [(at, line) for at, line in enumerate(job.text.split("\n"), start=1) if quoted and quoted[0] in line]
+        if not lines:
+            raise
+        raise InputError(f"{error}\n    line {lines[0][0]}: {lines[0][1].strip()[:200]}") from error
+    return estimators
+
+
 def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
     tasks = {"[data] task": declared} if declared else {}
     for name, estimator in estimators.items():
@@ -100,18 +116,16 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
 
 
 def spaces(models: dict[str, ModelSpec], table: JobTable, spec: JobSpec) -> list[ModelSpace]:
-    kinds = {name: column.kind for name, column in table.columns.items()}
-    categories = table.X[[name for name in kinds if kinds[name] == "category"]].iloc[table.train]
-    target_type = "auto" if table.dataset.rows.is_classification else "continuous"
-
-    def automatic(model: Any, has_steps: bool) -> Any:
-        return preprocess.automatic(categories, kinds, model, has_steps, target_type, spec.seed)
-
-    estimators = final_estimators(models)
-    return [space(name, each, estimators[name], automatic, spec.seed) for name, each in models.items()]
+    kinds, training = {name: column.kind for name, column in table.columns.items()}, table.dataset.rows[table.train]
+    features = cache(partial(Features.of, table.X, table.train, training.is_classification, spec.seed, kinds))
+    builder, estimators = (
+        SpaceBuilder(training, table.rule, features, spec.data.target_transform),
+        final_estimators(models),
+    )
+    return [builder.space(_recipe(name, each, estimators[name], set(kinds.values()))) for name, each in models.items()]
 
 
-def space(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any, bool], Any], seed: int) -> ModelSpace:
+def _recipe(name: str, model: ModelSpec, estimator: Any, kinds: set[Any]) -> ModelRecipe:
     what = f"models.{name}"
     steps = [(step.name, build(step.class_, step.params, f"{what}, step {step.name}")) for step in model.steps]
     names = [step.name for step in model.steps]
@@ -119,22 +133,24 @@ def space(name: str, model: ModelSpec, estimator: Any, automatic: Callable[[Any,
         raise InputError(
             f"The steps of {what} need different names, without __, and other than {PREPROCESS} and {MODEL}."
         )
-    if model.preprocess == "auto":
-        steps.insert(0, (PREPROCESS, automatic(estimator, bool(steps))))
+    if library_of(estimator) == "catboost":  # it would print each round, and leave a folder behind
+        quiet = {} if model.params.keys() & {"verbose", "silent", "logging_level"} else {"verbose": 0}
+        estimator.set_params(**({"allow_writing_files": False} | quiet | estimator.get_params()))
     pipeline = Pipeline([*steps, (MODEL, estimator)])
     defaults, outer = pipeline.get_params(), {*names, PREPROCESS}
-    grids, prefixes = [], {}
+    grids, paths = [], {}
     for table in model.grid if isinstance(model.grid, list) else [model.grid]:
         grid = {}
         for key, values in table.items():
             spelled_in_full = key.split("__")[0] in outer or (key.startswith(f"{MODEL}__") and key in defaults)
-            prefixes[key] = "" if spelled_in_full else f"{MODEL}__"
+            paths[key] = key if spelled_in_full else f"{MODEL}__{key}"
             is_range = isinstance(values, dict) and "class" not in values
             listed = values if isinstance(values, list) else [values]
-            grid[key] = (
-                values
-                if is_range
-                else [_setting(key, each, defaults.get(prefixes[key] + key), what) for each in listed]
-            )
+            grid[key] = values if is_range else [_setting(key, each, defaults.get(paths[key]), what) for each in listed]
         grids.append(grid)
-    return ModelSpace(name, pipeline, grids or [{}], seed, prefixes, model.simpler)
+    # Boosters take no strings, so with no step before them, their categories can only be meant natively.
+    is_bare = model.preprocess == "none" and not steps and library_of(estimator) and "category" in kinds
+    preprocess = "native" if is_bare and not model.params.get("text_features") else model.preprocess
+    return ModelRecipe(
+        name, pipeline, grids or [{}], paths, model.simpler, preprocess, model.early_stopping, model.fit_params
+    )

@@ -37,6 +37,10 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
     if out.suffix.lower() not in (".csv", ".parquet", ".pq") or out.is_dir():
         raise InputError(f"--out must name a .csv or .parquet file; got {out}.")
     columns, saved = run_folder.read_inputs(folder)["columns"], summary["reading"]
+    if not columns:
+        raise InputError(
+            f"{folder} was not trained on a table of named columns. Use cvdist.load(...).model from Python."
+        )
     for column in columns.values():  # these two yield to what the new file shows
         column["style"] = {key: saved[key] for key in _STYLES if saved.get(key) is not None} | column["style"]
         column["style"]["may_be_answers"] = set(column.get("range", ())) <= {0, 1}

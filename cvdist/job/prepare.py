@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from cvdist.engine.journal import Journal
 from cvdist.errors import InputError
 from cvdist.job import defaults, earlier_split, models
@@ -14,9 +12,10 @@ from cvdist.job.spec import Job, ModelSpec
 from cvdist.job.table import JobTable, TableReader
 from cvdist.job.template import written_out
 from cvdist.job.toml_text import parse_toml
+from cvdist.results import folder
 from cvdist.table.options import ReadOptions
 from cvdist.usercode import Sources
-from cvdist.workflow.config import Strategy
+from cvdist.workflow.config import Outputs, Strategy
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.scoring.scorers import spoken_name
 
@@ -45,21 +44,17 @@ class Prepared:
 
     def column_types(self) -> dict[str, Any]:
         """What `predict` needs in order to read new rows as these were read, and to see where they differ."""
-        found: dict[str, Any] = {}
-        for name, column in self.table.columns.items():
-            values = self.experiment.X_train[name]
-            found[name] = {"kind": column.kind, "style": column.style, "gaps": float(values.isna().mean())}
-            if column.kind == "category":
-                found[name]["labels"] = values.dropna().unique().tolist()
-            elif column.kind == "number" and found[name]["gaps"] < 1:
-                found[name]["range"] = [float(np.nanmin(values.to_numpy())), float(np.nanmax(values.to_numpy()))]
-        return found
+        X, columns = (
+            self.experiment.X if self.job.spec.select.refit == "all" else self.experiment.X_train,
+            self.table.columns,
+        )
+        return {name: folder.column_facts(X[name], each.kind, each.style) for name, each in columns.items()}
 
 
 def prepare(job: Job, journal: Journal | None = None) -> Prepared:
     """`journal` is that of an earlier attempt in the same folder."""
     sources = install_modules(job)
-    reader = TableReader(job, models.task_of(models.final_estimators(job.spec.models), job.spec.data.task))
+    reader = TableReader(job, models.task_of(models.checked_estimators(job), job.spec.data.task))
     key = earlier_split.note_key(job.spec, reader.files)
     table = reader.read(earlier_split.noted_choice(journal, key))
     if (choice := table.choice) and earlier_split.began_before_splits_were_chosen(
@@ -88,10 +83,11 @@ def experiment_for(job: Job, table: JobTable) -> Experiment:
     strategy = Strategy(
         **spec.search.model_dump(exclude={"fast"}), rule=spec.select.rule, threshold=spec.select.threshold
     )
+    outputs = Outputs(spec.select.refit, spec.select.importance, dataset.kept_columns())
     with table.choice.explaining_errors():
         experiment = Experiment(
             table.X, dataset.rows, table.train, table.test, table.rule, spaces, strategy, messages, metrics,
-            spec.data.positive, dataset.positions,
+            spec.data.positive, dataset.positions, outputs,
         )  # fmt: skip
     if experiment.positive is not None and spec.data.positive is None:
         messages.notes.append(f"The positive label is {experiment.positive!r}, the rarer one.")
@@ -100,7 +96,7 @@ def experiment_for(job: Job, table: JobTable) -> Experiment:
 
 def job_text_for(job: Job) -> str:
     """What `cvdist init` prints. A split or metric that cannot work is a caution, to be mended in that text."""
-    table = TableReader(job, models.task_of(models.final_estimators(job.spec.models), job.spec.data.task)).read()
+    table = TableReader(job, models.task_of(models.checked_estimators(job), job.spec.data.task)).read()
     try:
         experiment_for(job, table)
     except InputError as error:

@@ -68,6 +68,8 @@ def cluster_for(job: Job, workers: int | None, scheduler: str | None, **tls: Pat
 
 def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
     given: dict[str, Any] = job.spec.run.model_dump(exclude_unset=True) | {"memory_limit": cluster.memory}
+    if not job.spec.models:
+        given["fast"] = not job.spec.search.race
     if job.spec.search.fast is not None:
         given["fast"] = job.spec.search.fast
     if cluster.worker_timeout:

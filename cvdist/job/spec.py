@@ -12,7 +12,7 @@ from cvdist.errors import InputError
 from cvdist.job.toml_text import parse_toml, validate, with_overrides
 from cvdist.settings import Options
 from cvdist.table.options import ReadOptions, Word, as_list
-from cvdist.workflow.config import Method, Rule, SplitRule, Strategy
+from cvdist.workflow.config import Method, Outputs, Refit, Rule, SplitRule, Strategy
 
 MAX_JOB_BYTES = 1_000_000
 
@@ -61,6 +61,8 @@ class SelectSpec(Section):
     metrics: Names | None = None
     rule: Rule = Strategy.rule
     threshold: str | None = None
+    refit: Refit = Outputs.refit
+    importance: bool = Outputs.importance
 
 
 class SearchSpec(Section):
@@ -79,7 +81,9 @@ class StepSpec(Section):
 
 class ModelSpec(Section):
     class_: str = Field(alias="class")
-    preprocess: Literal["auto", "none"] = "auto"
+    preprocess: Literal["auto", "native", "none"] = "auto"
+    early_stopping: int | None = Field(default=None, ge=1)
+    fit_params: dict[str, Any] = {}
     steps: list[StepSpec] = []
     params: dict[str, Any] = {}
     grid: dict[str, Any] | list[dict[str, Any]] = {}

@@ -85,7 +85,7 @@ class TableReader:
             declared = spec.split.model_dump(exclude={"group", "time"})
             if dataset.test_file_rows is not None:
                 declared["test"] = dataset.test_file_rows
-            rule = SplitRule(**declared, seed=spec.seed)
+            rule = SplitRule(**declared, seed=spec.seed, groups_are_copies=choice.records)
             train, test = splits.hold_out(dataset.rows, rule)
         return JobTable(dataset, rule, train, test, training_columns(dataset, train, spec), messages, choice)
 

@@ -1,8 +1,11 @@
 """A result as plain text, for a terminal or a log."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from cvdist.report.verdict import Verdict
+import pandas as pd
+
+from cvdist.report.verdict import Verdict, say, spread
+from cvdist.workflow.scoring.scorers import spoken_name
 
 if TYPE_CHECKING:
     from cvdist.results.result import Result
@@ -40,19 +43,28 @@ def as_text(result: "Result") -> str:
 def _leaderboard(verdict: Verdict) -> list[str]:
     rows = [("rank", "model", "mean ± std", "worst", "best", "", "parameters")]
     for row in verdict.leaders(LEADERS):
-        said = row["said"]
+        said, rounds = row["said"], row["rounds"] and f" ({row['rounds']} rounds)"
+        mean = f"{said['mean']} ± {said['std']}"
         rows.append(
-            (
-                str(row["rank"]),
-                row["model"],
-                f"{said['mean']} ± {said['std']}",
-                said["min"],
-                said["max"],
-                row["mark"],
-                row["settings"],
-            )
+            (str(row["rank"]), row["model"], mean, said["min"], said["max"], row["mark"], row["settings"] + rounds)
         )
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]
     more = len(verdict.ranking) - len(rows) + 1
-    return [*lines, f"… and {more:,} more"] if more > 0 else lines
+    return [*_aligned(rows), f"… and {more:,} more"] if more > 0 else _aligned(rows)
+
+
+def runs_as_text(table: pd.DataFrame) -> str:
+    """What `cvdist compare` prints."""
+    rows = [("run", "target", "metric", "folds", "test (95% interval)", "model", "p", "")]
+    for run in table.to_dict("records"):
+        score, *ends = (say(run["metric"], run[f"test_{name}"]) for name in ("score", "low", "high"))
+        low, high = reversed(ends) if run["metric"].startswith("neg_") else ends
+        folds = f"{say(run['metric'], run['cv_mean'])} ± {spread(run['cv_std'])}"
+        names = run["run"], run["target"] if isinstance(run["target"], str) else "", spoken_name(run["metric"])
+        model = f"{run['model']} {run['params']}".strip()
+        rows.append((*names, folds, f"{score} ({low} to {high})", model, say("", run["p_value"], 2), run["note"]))
+    return "\n".join(_aligned(rows))
+
+
+def _aligned(rows: list[Any]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return ["  ".join(cell.ljust(width) for cell, width in zip(row, widths)).rstrip() for row in rows]

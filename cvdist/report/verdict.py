@@ -25,7 +25,15 @@ def spread(value: Any) -> str:
     return say("", value, digits=2)
 
 
+def _state(row: dict[str, Any]) -> str:
+    states = {"race": "raced out", "halving": "halved out", "fast": "stopped early", "budget": "out of time"}
+    note = str(row.get("note")) if row["status"] == "skipped" else ""
+    return next((state for word, state in states.items() if word in note), row["status"].replace("ok", ""))
+
+
 class Verdict:
+    """Owns a result's ranking, and its facts in words."""
+
     def __init__(self, result: "Result") -> None:
         self.result, self.summary = result, result.summary
         self.metric = self.summary["metric"]
@@ -35,6 +43,12 @@ class Verdict:
     @cached_property
     def ranking(self) -> pd.DataFrame:
         return self.result.candidates.sort_values("rank", kind="stable")
+
+    @cached_property
+    def _causes(self) -> dict[int, str]:
+        """For a folder whose candidates have no notes."""
+        pairs = self.result.pairs
+        return pairs[pairs["status"] != "ok"].groupby("candidate")["error"].first().to_dict()
 
     def leaders(self, most: int) -> list[dict[str, Any]]:
         """The first rows of the leaderboard, and the chosen candidate wherever it stands."""
@@ -46,7 +60,9 @@ class Verdict:
                 "std": spread(row["std"])
             }
             row["settings"] = describe(row["params"])
-            row["mark"] = "chosen" if row["chosen"] else "tied" if row["tied"] else row["status"].replace("ok", "")
+            row["note"] = row.get("note") or self._causes.get(row["candidate"], "")
+            row["mark"] = "chosen" if row["chosen"] else "tied" if row["tied"] else _state(row)
+            row["rounds"] = "" if pd.isna(row.get("rounds")) else f"{row['rounds']:,}"
         return rows
 
     @property
@@ -84,6 +100,24 @@ class Verdict:
             found.append(
                 ("Baseline", f"{name} {say(self.metric, summary['baseline']['scores'][self.metric])} on the same folds")
             )
+        if best.get("train_mean") is not None:
+            found.append(
+                ("Training score", f"{name} {say(self.metric, best['train_mean'])} on the folds' own training rows")
+            )
+        if (last := summary["baseline"].get("last_value", {}).get(self.metric)) is not None:
+            found.append(
+                ("Last value", f"{name} {say(self.metric, last)} for a baseline that repeats the last known value")
+            )
+        if best.get("rounds"):
+            found.append(("Rounds", f"{best['rounds']:,}, the median that early stopping found on the folds"))
+        if summary.get("fast"):
+            stopped = (self.ranking["status"] == "skipped").sum()
+            found.append(
+                (
+                    "Fast",
+                    f"{stopped:,} candidates were stopped early, on partial or rough scores. The winner's are exact.",
+                )
+            )
         if summary["search"]["rule"] == "one_se":
             found.append(("Rule", "the simplest candidate within one standard error of the best"))
         if nested := summary["nested"]:
@@ -99,9 +133,33 @@ class Verdict:
                     "on out-of-fold predictions",
                 )
             )
-        if len(self.ranking) > 1 and best["fold_scores"]:
+        if self.ranking["mean"].count() > 1 and best["fold_scores"]:
             found.append(("Tied with the best", self._ties()))
-        return found
+        return found + self._positives() + self._importance() + self._saved_model()
+
+    def _positives(self) -> list[tuple[str, str]]:
+        found, threshold = self.summary.get("positives_found") or {}, self.summary["threshold"]
+        if not (shares := found.get("test") or found.get("folds")):
+            return []
+        where = "on the test rows" if "test" in found else "on the folds"
+        at = f"the threshold of {threshold['value']:.4g}" if threshold else "the model's default threshold"
+        said = ", ".join(f"{name} {say('', share, 3)}" for name, share in shares.items())
+        return [(f"Finding {self.summary['positive']!r}", f"{said}, {where}, at {at}")]
+
+    def _importance(self) -> list[tuple[str, str]]:
+        top = self.result.importance.head(5).query("mean > 0")
+        said = ", ".join(f"{name} {spread(mean)}" for name, mean in zip(top["column"], top["mean"]))
+        return [("Most important", f"{said} (the loss of score when a column is shuffled)")] if said else []
+
+    def _saved_model(self) -> list[tuple[str, str]]:
+        rows, training = self.summary.get("refit_rows"), self.summary["split"]["training_rows"]
+        if not self.summary["test"] or rows is None:
+            return [("Saved model", f"trained on all {training:,} training rows")]
+        if rows > training:
+            how = 'For the model that was tested, set refit = "train" in [select].'
+            return [("Saved model", f"trained on all {rows:,} rows, after the test score was taken. {how}")]
+        how = 'To train it on the test rows too, set refit = "all" in [select].'
+        return [("Saved model", f"trained on the {rows:,} training rows. {how}")]
 
     def _ties(self) -> str:
         others = self.ranking.iloc[1:]
@@ -117,9 +175,9 @@ class Verdict:
             f"{count:,} {name}" for name, count in pairs.items() if name != "total" and (count or name == "computed")
         )
         kinds = ", ".join(f"{kind} {count:,}" for kind, count in shared["by_kind"].items())
-        saved = f"{shared['fits_saved']:,} fits saved ({kinds})" if kinds else "nothing"
+        saved = f"{shared['fits_saved']:,} fits saved by reusing work ({kinds})" if kinds else "nothing"
         if errors := shared.get("errors"):
             saved += (
                 f"; sharing failed for {sum(errors.values()):,} pairs, fitted singly instead ({next(iter(errors))})"
             )
-        return [("Pairs", f"{pairs['total']:,} in all: {counts}"), ("Shared", saved)]
+        return [("Pairs", f"{pairs['total']:,} (each is one candidate on one fold): {counts}"), ("Shared", saved)]

@@ -1,21 +1,23 @@
 """Reasons to doubt a result, and advice for the next run."""
 
 import math
-from numbers import Real
 from typing import Any
 
+from cvdist.compat.fitting import innermost
 from cvdist.errors import listing
 from cvdist.pairs import OUT_OF_TIME
+from cvdist.results.edges import edge_caveats
+from cvdist.workflow.models.early_stopping import most_rounds
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.selection import Choice
 from cvdist.workflow.scoring.scorers import spoken_name, spoken_value
 
 LONG_RUN_SECONDS = 120
-_NATURAL_FLOORS = {"min_samples_leaf": 1, "min_samples_split": 2, "n_neighbors": 1, "max_depth": 1, "degree": 1}
+FEW_POSITIVES = 0.5
 
 
 def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any]) -> list[str]:
-    found = [*_edges(choice), *_against_baseline(summary)]
+    found = [*edge_caveats(choice), *_round_limit(choice), *_against_baseline(summary), *_against_last_value(summary)]
     if summary["test_looks"] > 1:
         found.append(
             f"This folder's test set has been scored for {summary['test_looks']} different choices. If earlier scores "
@@ -28,7 +30,18 @@ def caveats_for(experiment: Experiment, choice: Choice, summary: dict[str, Any])
     return found
 
 
-def advice_for(experiment: Experiment, choice: Choice) -> list[str]:
+def advice_for(experiment: Experiment, choice: Choice, summary: dict[str, Any]) -> list[str]:
+    recall = (summary["positives_found"] or {}).get("folds", {}).get("recall")
+    if recall is None or recall >= FEW_POSITIVES or choice.threshold:
+        return _racing_advice(experiment, choice)
+    pointer = (
+        f"On the folds, the model finds only {recall:.0%} of the {experiment.positive!r} rows. To find more, tune its "
+        'threshold, for example with threshold = "f1" in [select].'
+    )
+    return [pointer, *_racing_advice(experiment, choice)]
+
+
+def _racing_advice(experiment: Experiment, choice: Choice) -> list[str]:
     seconds = sum(outcome.seconds for result in choice.results for outcome in result.outcomes)
     could_race = experiment.strategy.method in ("grid", "random") and not (
         experiment.strategy.race or experiment.metrics.pooled
@@ -45,23 +58,24 @@ def advice_for(experiment: Experiment, choice: Choice) -> list[str]:
     return []
 
 
-def _edges(choice: Choice) -> list[str]:
-    winner, found = choice.winner, []
-    peers = [result for result in choice.results if result.space is winner.space]
-    for name, value in winner.params.items():
-        tried = [result.params.get(name) for result in peers]
-        numbers = {each for each in tried if isinstance(each, Real) and not isinstance(each, bool)}
-        if len(numbers) < 3 or not isinstance(value, Real) or isinstance(value, bool):
-            continue
-        short_name = name.split("__")[-1]
-        can_go_lower = value not in (0, _NATURAL_FLOORS.get(short_name))
-        can_go_higher = None not in tried and not (
-            value == 1 and short_name in ("l1_ratio", "subsample", "max_features")
-        )
-        for side, end, open_ended in (("lower", min(numbers), can_go_lower), ("upper", max(numbers), can_go_higher)):
-            if value == end and open_ended:
-                found.append(f"{name} = {value:g} is on the {side} edge of its grid; a better value may lie beyond.")
-    return found
+def _round_limit(choice: Choice) -> list[str]:
+    if (rounds := choice.winner.rounds) is None:
+        return []
+    name, limit = most_rounds(innermost(choice.winner.candidate.preview())[0])
+    return (
+        [f"Early stopping was still improving at {name} = {limit}. Raise that limit."] if rounds >= 0.95 * limit else []
+    )
+
+
+def _against_last_value(summary: dict[str, Any]) -> list[str]:
+    metric = summary["metric"]
+    baseline, test = summary["baseline"]["last_value"].get(metric, math.nan), summary["test"].get(metric)
+    if (test["score"] if test else summary["best"]["mean"]) <= baseline:
+        return [
+            "The chosen model does not beat repeating the last known value, which has "
+            f"{spoken_name(metric)} {spoken_value(metric, baseline):.4g}."
+        ]
+    return []
 
 
 def _against_baseline(summary: dict[str, Any]) -> list[str]:

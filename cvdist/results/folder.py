@@ -33,8 +33,9 @@ from cvdist.workflow.scoring.threshold import unfrozen
 logger = logging.getLogger(__name__)
 
 RESULT, MODEL, REPORT, INPUTS = "result.json", "model.joblib", "report.html", "inputs.json"
-TABLES = ("candidates", "pairs", "cv_predictions", "test_predictions")
+TABLES = ("candidates", "pairs", "cv_predictions", "test_predictions", "importance")
 FILES = (RESULT, MODEL, REPORT, INPUTS, *(f"{name}.csv" for name in TABLES))
+_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}  # the default since
 PREVIOUS, STATUS = "previous", "status.json"
 _WHAT_MAKES_A_RESULT = (
     "metric",
@@ -95,7 +96,7 @@ class SavedRun(EarlierRun):
 def save(folder: Path, result: Result, columns: dict[str, Any], sources: Sources) -> None:
     summary, old = result.summary, read_summary(folder)
     with explaining_write_errors(folder):
-        if old and any(old[key] != summary[key] for key in _WHAT_MAKES_A_RESULT):
+        if old and any(_comparable(old, key) != _comparable(summary, key) for key in _WHAT_MAKES_A_RESULT):
             summary["advice"].append(f"The folder's earlier result is kept in {_keep_previous(folder)}.")
             (folder / RESULT).unlink()
         (folder / REPORT).unlink(missing_ok=True)
@@ -118,6 +119,10 @@ def save(folder: Path, result: Result, columns: dict[str, Any], sources: Sources
         print(f"The result is saved, but the report could not be written: {error!r}", file=sys.stderr)
 
 
+def _comparable(summary: dict[str, Any], key: str) -> Any:
+    return summary[key] | {"train_mean": None, "rounds": None} if key == "best" else summary[key]
+
+
 def _save_model(model: Any, path: Path) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         try:
@@ -137,6 +142,17 @@ def _keep_previous(folder: Path) -> Path:
             with replacing(kept / name) as draft:
                 shutil.copyfile(folder / name, draft)
     return kept
+
+
+def column_facts(values: pd.Series, kind: str, style: dict[str, Any]) -> dict[str, Any]:
+    """What `predict` needs in order to read a column of new rows as this one was read, and to see where they differ."""
+    facts = {"kind": kind, "style": style, "gaps": float(pd.isna(values.array).mean())}
+    if kind == "category":
+        facts["labels"] = list(map(str, values.dropna().unique()))
+    elif kind == "number" and facts["gaps"] != 1:
+        numbers = values.to_numpy(float, na_value=np.nan) if facts["gaps"] else values.to_numpy()
+        facts["range"] = [float(np.fmin.reduce(numbers)), float(np.fmax.reduce(numbers))]
+    return facts
 
 
 def read_inputs(folder: Path) -> dict[str, Any]:
@@ -180,11 +196,19 @@ def load(folder: str | os.PathLike[str]) -> Result:
     candidates["params"] = params = list(map(json.loads, candidates["params"]))
     for column in candidates.filter(regex="^param_"):
         candidates[column] = param_column([each.get(column.removeprefix("param_"), np.nan) for each in params])
+    if "rounds" in candidates:
+        candidates["rounds"] = candidates["rounds"].astype("Int64")
     return Result(summary, candidates, *others, partial(load_model, folder))  # type: ignore[call-arg]
 
 
 def _read_table(folder: Path, name: str, summary: dict[str, Any]) -> pd.DataFrame:
-    path, texts = folder / f"{name}.csv", ["model", "status", "worker", "error", "params", "note", "approximation"]
+    path, texts = (
+        folder / f"{name}.csv",
+        ["model", "status", "worker", "error", "params", "note", "approximation", "column"],
+    )
+    texts += summary.get("kept", [])
+    if name == "importance" and "refit_rows" not in summary:  # format 1 began without it
+        return pd.DataFrame(columns=["column", "mean", "std"])
     if any(isinstance(label, str) for label in summary["classes"] or ()):
         texts += ["actual", "prediction"]
     try:
@@ -193,7 +217,7 @@ def _read_table(folder: Path, name: str, summary: dict[str, Any]) -> pd.DataFram
             dtype=dict.fromkeys(texts, "str"),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
+            **_EXACT_FLOATS,
             low_memory=False,
         )
     except (OSError, ValueError) as error:

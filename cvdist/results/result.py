@@ -25,7 +25,7 @@ class Result:
     ----------
     summary : dict
         Everything in result.json.
-    candidates, pairs, cv_predictions, test_predictions : DataFrame
+    candidates, pairs, cv_predictions, test_predictions, importance : DataFrame
         The run folder's tables of the same names.
     """
 
@@ -34,24 +34,27 @@ class Result:
     pairs: pd.DataFrame
     cv_predictions: pd.DataFrame
     test_predictions: pd.DataFrame
+    importance: pd.DataFrame
     get_model: Callable[[], Any]  # a saved model is read only when asked for, because reading it can run code
 
     @classmethod
     def of(cls, run: FinishedRun, details: dict[str, Any]) -> "Result":
         """The result of a run. `details` are further entries for its summary."""
         pairs = tables.pairs_table(run.choice)
+        predictions = {"folds": tables.cv_predictions_table(run), "test": tables.test_predictions_table(run)}
         return cls(
-            summarise(run, pairs, details),
+            summarise(run, pairs, predictions, details),
             tables.candidates_table(run.experiment, run.choice),
             pairs,
-            tables.cv_predictions_table(run),
-            tables.test_predictions_table(run),
+            predictions["folds"],
+            predictions["test"],
+            run.details.importance(),
             partial(_itself, run.holdout.model),
         )
 
     @cached_property
     def model(self) -> Any:
-        """The winner, refitted on all training rows."""
+        """The winner, refitted on all training rows, or with `refit="all"` on every row."""
         return self.get_model()
 
     @property

@@ -12,9 +12,10 @@ import pandas as pd
 import cvdist
 from cvdist.errors import listing
 from cvdist.results.caveats import advice_for, caveats_for
+from cvdist.results.model_settings import model_settings
 from cvdist.workflow.choosing.ranking import CandidateResult
+from cvdist.workflow.running.baselines import constant_scores, last_value_scores
 from cvdist.workflow.running.experiment import Experiment
-from cvdist.workflow.running.holdout import baseline_scores
 from cvdist.workflow.running.run import FinishedRun
 from cvdist.workflow.running.selection import Choice, cause_of
 from cvdist.workflow.splitting import splits
@@ -24,7 +25,9 @@ SKETCH_CELLS, SKETCH_FOLDS = 100, 10
 MAX_CAUSES = 20
 
 
-def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) -> dict[str, Any]:
+def summarise(
+    run: FinishedRun, pairs: pd.DataFrame, predictions: dict[str, pd.DataFrame], details: dict[str, Any]
+) -> dict[str, Any]:
     """The content of result.json. `details` are the entries that only the caller knows."""
     experiment, evaluator, choice, holdout = run.experiment, run.evaluator, run.choice, run.holdout
     winner, metrics, skipped = choice.winner, experiment.metrics, pairs["status"] == "skipped"
@@ -38,6 +41,8 @@ def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) ->
             "mean": winner.mean,
             "std": winner.std,
             "fold_scores": [] if metrics.pooled else winner.scores,
+            "train_mean": run.details.train_mean,
+            "rounds": winner.rounds,
         },
         "test": holdout.scores,
         "pairs": {
@@ -49,8 +54,13 @@ def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) ->
         },
         "baseline": {
             "model": "the commonest class" if experiment.rows.is_classification else "the mean",
-            "scores": baseline_scores(experiment),
+            "scores": constant_scores(experiment),
+            "last_value": last_value_scores(experiment),
         },
+        "refit_rows": holdout.rows,
+        "positives_found": _positives_found(experiment, predictions),
+        "kept": [] if experiment.outputs.kept is None else list(experiment.outputs.kept.columns),
+        "models": {space.name: model_settings(space) for space in experiment.spaces},
         "test_looks": holdout.looks,
         "test_resampled": holdout.resampled,
         "nested": _nested(run.nested),
@@ -69,8 +79,8 @@ def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) ->
             {"category": each.warning.category.__name__, "message": each.warning.message[:1000], "from": each.who()}
             for each in list(evaluator.warnings.entries.values())[:MAX_CAUSES]
         ],
-        "notes": experiment.messages.notes,
-        "advice": advice_for(experiment, choice),
+        "notes": experiment.messages.notes + run.details.notes,
+        "advice": [],
         "seed": experiment.split.seed,
         "data_fingerprint": evaluator.data_key,
         "model_fingerprint": holdout.key,
@@ -80,6 +90,7 @@ def summarise(run: FinishedRun, pairs: pd.DataFrame, details: dict[str, Any]) ->
         "timings": run.timings,
     }
     summary["caveats"] = experiment.messages.caveats + caveats_for(experiment, choice, summary)
+    summary["advice"] = advice_for(experiment, choice, summary)
     return plain(summary | details)
 
 
@@ -94,6 +105,23 @@ def plain(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value if isinstance(value, str | int | float | None) else " ".join(repr(value).split())
+
+
+def _positives_found(experiment: Experiment, predictions: dict[str, pd.DataFrame]) -> dict[str, Any] | None:
+    """For two classes: recall and precision at the threshold in use, on the folds and on the test rows."""
+    if experiment.positive is None:
+        return None
+    found = {}
+    for where, table in predictions.items():
+        if len(table) and "prediction" in table:
+            actual, called = (table[name].to_numpy() == experiment.positive for name in ("actual", "prediction"))
+            right = (actual & called).sum()
+            shares = {
+                name: right / flags.sum() if flags.any() else None
+                for name, flags in (("recall", actual), ("precision", called))
+            }
+            found[where] = shares
+    return found
 
 
 def _threshold_metric(experiment: Experiment) -> str | None:

@@ -40,6 +40,8 @@ def candidates_table(experiment: Experiment, choice: Choice) -> pd.DataFrame:
     table["chosen"] = [result is choice.winner for result in results]
     table["status"] = [_status([outcome.status for outcome in result.outcomes]) for result in results]
     table["note"] = [_note(result.outcomes) for result in results]
+    if any(space.stopping for space in experiment.spaces):
+        table["rounds"] = pd.array([result.rounds for result in results], dtype="Int64")
     table["fit_seconds"] = [sum(outcome.fit_time for outcome in result.outcomes) for result in results]
     table["params"] = [result.params for result in results]
     return table
@@ -92,7 +94,7 @@ def cv_predictions_table(run: FinishedRun) -> pd.DataFrame:
     scored = np.concatenate([fold.test for fold in experiment.folds])
     folds = np.repeat(np.arange(len(experiment.folds)), [len(fold.test) for fold in experiment.folds])
     return _predictions_table(
-        {"row": experiment.positions[experiment.train[scored]], "fold": folds},
+        _naming(experiment, experiment.train[scored]) | {"fold": folds},
         experiment.training[scored].y,
         threshold.applied_to_responses(responses) if threshold and responses else responses,
     ).sort_values(["row", "fold"], ignore_index=True)
@@ -102,8 +104,13 @@ def test_predictions_table(run: FinishedRun) -> pd.DataFrame:
     experiment, rows = run.experiment, run.experiment.rows[run.experiment.test]
     table = pd.DataFrame({"row": np.arange(0)}, columns=["row", "actual", "prediction"])
     if rows.count:
-        table = _predictions_table({"row": experiment.positions[experiment.test]}, rows.y, run.holdout.responses)
+        table = _predictions_table(_naming(experiment, experiment.test), rows.y, run.holdout.responses)
     return table if rows.weights is None else table.assign(weight=rows.weights)
+
+
+def _naming(experiment: Experiment, rows: np.ndarray) -> dict[str, Any]:
+    kept = () if experiment.outputs.kept is None else experiment.outputs.kept.items()
+    return {"row": experiment.positions[rows]} | {name: column.array.take(rows) for name, column in kept}
 
 
 def _predictions_table(leading: dict[str, Any], actual: Any, responses: Responses | None) -> pd.DataFrame:

@@ -7,12 +7,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cvdist.compat.fitting import last_step
+from cvdist.compat.fitting import innermost
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold
 from cvdist.search.rounds import Judge, Round, ScoreTable, SearchMethod, in_rounds
@@ -63,7 +64,7 @@ def _rough_versions(candidates: list[Candidate]) -> Callable[[list[Candidate]], 
     models: dict[Candidate, tuple[Any, str]] = {}
     for candidate in candidates:
         with suppress(Exception):  # its fit will say what is wrong
-            model, prefix = last_step(candidate.preview())
+            model, prefix = innermost(candidate.preview())
             if (kind := shortcut_for(model)) and kind.accepts(model):
                 models[candidate] = model, prefix
     forests = {each: found[0] for each, found in models.items() if shortcut_for(found[0]) is Trees}
@@ -101,7 +102,12 @@ def _changed(candidate: Candidate, prefix: str, changes: dict[str, Any], how: st
     if not (ways := ", ".join(filter(None, [how, "cut back from deeper trees" if cut_from else ""]))):
         return candidate
     params = (candidate.params or {}) | {prefix + name: value for name, value in changes.items()}
-    return Candidate(candidate.estimator, params, str(candidate), approximation=ways, cut_from=cut_from)
+    stopping = candidate.stopping
+    if stopping and "learning_rate" in changes:
+        stopping = replace(stopping, patience=math.ceil(stopping.patience / 2))
+    return replace(
+        candidate, params=params, name=str(candidate), approximation=ways, cut_from=cut_from, stopping=stopping
+    )
 
 
 def _fewer_trees(model: Any, share: float) -> tuple[dict[str, Any], str]:

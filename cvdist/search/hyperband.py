@@ -83,4 +83,8 @@ def _trained_in_passes(classes: Any, passes: int, candidate: Candidate) -> Candi
     model = candidate.build()
     last, prefix = fitting.last_step(model)
     trained = Passes(last, passes, classes)
-    return Candidate(model.set_params(**{prefix[:-2]: trained}) if prefix else trained, name=candidate.name)
+    return Candidate(
+        model.set_params(**{prefix[:-2]: trained}) if prefix else trained,
+        name=candidate.name,
+        fit_params=candidate.fit_params,
+    )

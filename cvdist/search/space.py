@@ -1,5 +1,6 @@
 """A model family and the parameter values to try for it."""
 
+import inspect
 import math
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,6 +10,7 @@ from scipy import stats
 from sklearn.base import clone
 from sklearn.model_selection import ParameterGrid, ParameterSampler
 
+from cvdist.compat.boosters import library_of
 from cvdist.errors import InputError, nearest
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, describe
@@ -77,8 +79,11 @@ class ModelSpace:
     estimator: Any
     grids: list[dict[str, Any]]  # values are lists, Ranges or SciPy distributions, under the user's spelling
     seed: int | None
-    prefixes: dict[str, str] = field(default_factory=dict)  # what a spelled name lacks to reach its step
+    paths: dict[str, str] = field(default_factory=dict)  # of the spelled names in `estimator`, where they differ
     simpler: list[str] = field(default_factory=list)
+    stopping: Any = None  # these two are for each `Candidate`
+    fit_params: dict[str, Any] | None = None
+    preprocess: str = "none"  # what its first step is, for the report
 
     def __post_init__(self) -> None:
         self.estimator = _seeded(self.estimator, self.seed)
@@ -92,11 +97,12 @@ class ModelSpace:
     def _check_names(self, grid: dict[str, Any]) -> None:
         known = self.estimator.get_params()
         for name in grid:
-            prefix = self.prefixes.get(name, "")
-            owner = known.get((prefix + name).rpartition("__")[0], self.estimator)
+            step, _, own = (path := self.paths.get(name, name)).rpartition("__")
+            owner = known.get(step, self.estimator)
             swapped = any(name.startswith(f"{other}__") for other in grid)  # its owner is itself in the grid
-            if prefix + name not in known and not swapped and not takes_any_keyword(owner):
-                spelled = [each.removeprefix(prefix) for each in known]
+            accepted = inspect.signature(type(owner)).parameters if library_of(owner) == "catboost" else ()
+            if path not in known and own not in accepted and not swapped and not takes_any_keyword(owner):
+                spelled = [*(each.removeprefix(path.removesuffix(name)) for each in known), *accepted]
                 raise InputError(f"The model {self.name} has no parameter {name!r}. {nearest(name, spelled)}")
 
     def candidate(self, params: dict[str, Any]) -> Candidate:
@@ -105,8 +111,11 @@ class ModelSpace:
         params = {name: params[name].item() if isinstance(params[name], np.generic) else params[name] for name in names}
         key = self._fingerprint(params)
         if key not in self._candidates:
-            real = {self.prefixes.get(name, "") + name: _seeded(value, self.seed) for name, value in params.items()}
-            self._candidates[key] = Candidate(self.estimator, real, f"{self.name} {describe(params)}".strip())
+            real = {self.paths.get(name, name): _seeded(value, self.seed) for name, value in params.items()}
+            label = f"{self.name} {describe(params)}".strip()
+            self._candidates[key] = Candidate(
+                self.estimator, real, label, stopping=self.stopping, fit_params=self.fit_params
+            )
             self.params_of[self._candidates[key]] = params
         return self._candidates[key]
 

@@ -26,7 +26,7 @@ _PREDICTORS = {
     "LinearDiscriminantAnalysis", "LinearRegression", "LinearSVC", "LinearSVR", "LogisticRegression", "MLPClassifier",
     "MLPRegressor", "MultiOutputClassifier", "MultiOutputRegressor", "MultinomialNB", "OneVsRestClassifier",
     "Perceptron", "RandomForestClassifier", "RandomForestRegressor", "Ridge", "RidgeClassifier", "SGDClassifier",
-    "SGDRegressor", "SVC", "SVR", "TransformedTargetRegressor",
+    "SGDRegressor", "SVC", "SVR", "TransformedTargetRegressor", "VotingClassifier",
 }  # fmt: skip
 _KNOWN = {f"sklearn.{name}" for name in _TRANSFORMERS | _PREDICTORS} | {
     "xgboost.XGBClassifier", "xgboost.XGBRegressor", "lightgbm.LGBMClassifier", "lightgbm.LGBMRegressor",
@@ -35,14 +35,8 @@ _HARMLESS = {
     "sklearn.chi2", "sklearn.f_classif", "sklearn.f_regression", "sklearn.make_column_selector", "sklearn.KFold",
     "sklearn.StratifiedKFold", "pandas.to_datetime",
 }  # fmt: skip
-_READ_NAMES = (
-    "Hist",
-    "Calibrated",
-    "MultiOutput",
-    "OneVsRest",
-    "AdaBoost",
-    "Transformed",
-)  # or hand the frame to an inner model
+# These read column names, or hand the frame to an inner model.
+_READ_NAMES = ("Hist", "Calibrated", "MultiOutput", "OneVsRest", "AdaBoost", "Transformed", "Voting")
 _PLAIN = (type(None), bool, int, float, str, slice, range, np.generic, np.dtype, np.ndarray)
 
 
@@ -71,7 +65,11 @@ def _is_harmless(value: Any) -> bool:
         return issubclass(value, _PLAIN)  # a dtype
     if isinstance(value, operator.methodcaller):  # as in automatic preprocessing
         maker, arguments = value.__reduce__()[:2]  # type: ignore[str-unpack]
-        return maker is operator.methodcaller and arguments[0] in ("apply", "fillna") and _is_harmless(arguments[1:])
+        return (
+            maker is operator.methodcaller
+            and arguments[0] in ("apply", "fillna", "astype")
+            and _is_harmless(arguments[1:])
+        )
     return isinstance(value, np.ufunc | operator.attrgetter) or type_name(value) in _HARMLESS or is_known(value)
 
 

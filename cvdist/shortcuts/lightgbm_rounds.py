@@ -19,7 +19,7 @@ HARMLESS = NO_SAY_IN_BINNING | {
     "boosting_type", "objective", "class_weight", "random_state", "n_jobs", "importance_type", "subsample_for_bin",
     "min_child_samples", "min_data_in_leaf", "verbose", "verbosity", "max_bin", "min_data_in_bin", "deterministic",
     "force_row_wise", "force_col_wise", "seed", "bagging_seed", "feature_fraction_seed", "num_threads", "num_class",
-    "monotone_constraints", "boost_from_average", "alpha", "tweedie_variance_power",
+    "categorical_column", "monotone_constraints", "boost_from_average", "alpha", "tweedie_variance_power",
 }  # fmt: skip
 
 

@@ -1,15 +1,19 @@
 """Multi-output, one-against-the-rest and transformed-target models: each inner fit takes the inner model's shortcut."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from itertools import count
 from typing import Any
 
 from sklearn import get_config
+from sklearn.base import clone
 
 from cvdist.compat import estimators
+from cvdist.compat.fitting import wrapped_model
 from cvdist.errors import Decline
+from cvdist.fingerprint import Fingerprinter
 from cvdist.shortcuts.base import Shortcut
 from cvdist.shortcuts.known import is_known
 
@@ -21,12 +25,14 @@ class Wrapper(Shortcut):
         "sklearn.MultiOutputRegressor",
         "sklearn.OneVsRestClassifier",
         "sklearn.TransformedTargetRegressor",
+        "sklearn.VotingClassifier",  # with one voter, it codes the labels
     }
-    varies = {"estimator", "regressor"}
+    varies = {"estimator", "regressor", "estimators"}
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.parts: dict[int, Shortcut] = {}  # in the order in which the wrapper fits them
+        self.outer = ""
 
     @classmethod
     def accepts(cls, model: Any) -> bool:
@@ -57,35 +63,51 @@ class Wrapper(Shortcut):
     def fit(self, model: Any) -> Any:
         (inner, kind), numbers = _inner(model), count()
 
-        def fit_part(part: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        def fit_part(_: Any, X: Any, y: Any, sample_weight: Any = None) -> Any:
             if (number := next(numbers)) not in self.parts:
-                rows = replace(self.rows, X=X, y=y, weights=sample_weight, may_stand_in=False, memory={})
-                self.parts[number] = kind(rows, self.key)
+                memory = self.rows.kept(f"inner model {number}", self.outer, dict)
+                self.parts[number] = kind(
+                    replace(self.rows, X=X, y=y, weights=sample_weight, may_stand_in=False, memory=memory), self.key
+                )
             shortcut, unfitted = self.parts[number], copy.deepcopy(inner)
             if not shortcut.covers(unfitted):
                 shortcut.prepare(unfitted)
-            part.__dict__ = dict(vars(shortcut.fit(unfitted)))
-            return part
+            return shortcut.fit(unfitted)
 
-        def make_part() -> Any:
-            part = copy.copy(inner)
-            part.fit = partial(fit_part, part)
-            return part
-
-        fitted, template, name = copy.deepcopy(model), copy.copy(inner), _name_of_inner(model)
-        template.__sklearn_clone__ = make_part
-        setattr(fitted, name, template)
-        self.fit_in_place(fitted)
-        setattr(fitted, name, inner)
-        return fitted
+        self.outer = self.outer or Fingerprinter()(super().family(model))
+        return fit_with_inner(copy.deepcopy(model), self.fit_in_place, fit_part)
 
 
-def _name_of_inner(model: Any) -> str:
-    return "regressor" if hasattr(model, "regressor") else "estimator"
+def fit_with_inner(wrapper: Any, fit: Callable[[Any], Any], fit_inner: Callable[..., Any]) -> Any:
+    """Call `fit` on a wrapper, in which `fit_inner(model, X, y, ...)` gives each fitted inner model."""
+    inner = _inner(wrapper)[0]
+
+    def fit_part(part: Any, *rows: Any, **keywords: Any) -> Any:
+        part.__dict__ = dict(vars(fit_inner(clone(inner), *rows, **keywords)))
+        return part
+
+    def make_part() -> Any:
+        part = copy.copy(inner)
+        part.fit = partial(fit_part, part)
+        return part
+
+    template = copy.copy(inner)
+    template.__sklearn_clone__ = make_part
+    _set_inner(wrapper, template)
+    fit(wrapper)
+    _set_inner(wrapper, inner)
+    return wrapper
 
 
-def _inner(model: Any) -> tuple[Any, Any]:
+def _set_inner(wrapper: Any, inner: Any) -> None:
+    if "estimators" in vars(wrapper):
+        wrapper.estimators = [(wrapper.estimators[0][0], inner)]
+    else:
+        setattr(wrapper, "regressor" if "regressor" in vars(wrapper) else "estimator", inner)
+
+
+def _inner(wrapper: Any) -> tuple[Any, Any]:
     from cvdist.shortcuts import shortcut_for
 
-    inner = getattr(model, _name_of_inner(model))
+    inner = wrapper.estimator if "estimator" in vars(wrapper) else wrapped_model(wrapper)[0]
     return inner, shortcut_for(inner)

@@ -285,7 +285,7 @@ class _Reader:
                 return Column("category", _strings(self.cells), note)
             flags = pc.equal(units, other[0]).fill_null(False).to_numpy(zero_copy_only=False)
             raise self._refuse(flags, f"has another unit than {unit!r}", "Convert the column to that unit.")
-        column = self._numbers(insist=True, texts=pc.coalesce(amounts, texts))
+        column = self._numbers(insist=True, texts=pc.coalesce(amounts, texts.cast(pa.string())))
         return Column(
             "number", column.values, f"{self.name} is read as a number of {unit}.", column.style | {"unit": unit}
         )

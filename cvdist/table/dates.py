@@ -97,6 +97,8 @@ def from_parts(parts: list[pd.Series]) -> pd.Series:
     """Moments from a year, month, day, hour and minute, as far as they are given; or from a date and its hours."""
     if parts[0].dtype.kind == "M":
         return parts[0] + pd.to_timedelta(as_calendar_numbers(parts[1]), "h")
+    if as_calendar_numbers(parts[0]).max() <= 12:  # the months and days of one year
+        parts = [pd.Series(2000, parts[0].index), *parts]
     year, month, day, hour, minute = [*map(as_calendar_numbers, parts), *[0, 1, 1, 0, 0][len(parts) :]][:5]
     days = pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
     return days + pd.to_timedelta(hour * 60 + minute, "min")

@@ -50,7 +50,7 @@ def split_units(texts: Any) -> tuple[Any, Any]:
     parts = pc.extract_regex(
         texts, rf"^(?:(?P<a>[A-Z]{{3}}) (?P<b>{number})|(?P<c>{number})[ \x{{a0}}]?(?P<d>{word}))$"
     )
-    first, after_code, before_unit, last = (pc.struct_field(parts, name) for name in "abcd")
+    first, after_code, before_unit, last = (pc.struct_field(parts, name).cast(pa.string()) for name in "abcd")
     return pc.binary_join_element_wise(after_code, before_unit, ""), pc.binary_join_element_wise(first, last, "")
 
 

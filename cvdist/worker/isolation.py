@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from cvdist import launcher
-from cvdist.pairs import Batch, Fault, Reply, Status
+from cvdist.pairs import UNSCORED, Batch, Fault, Reply, Status
 from cvdist.worker.payload import pack_result
 from cvdist.worker.state import WorkerState
 
@@ -92,7 +92,7 @@ def run_isolated(
             if kind in ("outcome", "reply"):
                 results.append(content)
                 child.used = True
-            if kind in ("ready", "outcome") and batch.timeout and batch.items[0].want != "model":
+            if kind in ("ready", "outcome") and batch.timeout and batch.items[0].want not in UNSCORED:
                 deadline = time.monotonic() + batch.timeout
     except _Ended as end:
         child.stop()

@@ -17,7 +17,7 @@ from cvdist.compat import fitting, scorers
 from cvdist.compat.steps import Step, steps_of
 from cvdist.errors import Decline
 from cvdist.fingerprint import Fingerprinter
-from cvdist.pairs import Candidate, Fold, Outcome, SearchData, StepKey, StepKeys
+from cvdist.pairs import Candidate, Fold, Outcome, Rows, SearchData, StepKey, StepKeys
 from cvdist.shortcuts import shortcut_for
 from cvdist.shortcuts.base import Shortcut, TrainingRows
 from cvdist.shortcuts.known import as_array, ignores_column_names, is_known
@@ -77,23 +77,25 @@ class PrefixCache:
     ) -> Outcome:
         if any((fold, each.key) in self._failed for each in keys):
             raise Decline("a shared step could not be fitted")
-        if not self._levels or self._levels[0].key is not fold:
-            self._levels[:] = [_Level(fold)]
+        if not self._levels or self._levels[0].key != (fold, bool(candidate.stopping)):
+            self._levels[:] = [_Level((fold, bool(candidate.stopping)))]
             self._fold, self._rows = fold, {"train": fold.train, "test": fold.test}
+            if candidate.stopping:
+                self._rows["train"], self._rows["stop"] = candidate.stopping.split(fold.train)
             self._y = {side: fitting.take_rows(self._data.y, rows) for side, rows in self._rows.items()}
         self._scorer, self._outcome, began = scorer, Outcome("ok"), time.perf_counter()
         steps, self._pipelines = steps_of(candidate, fitting.fit_params_for(self._data, candidate, self._rows["train"]))
-        self._steps, self._cut_from = steps, candidate.cut_from
+        self._steps, self._cut_from, self._stopping = steps, candidate.cut_from, candidate.stopping
         for depth, (step, key) in enumerate(zip(steps[:-1], keys), start=1):
             self._fit_transformer(depth, step, key)
         del self._levels[len(steps) :]
         self._stand_ins = self._allows_stand_ins()
         shortcut, model = self._prepare_shortcut(steps[-1], keys[-1], "fit")
         shared_work_done()
-        model = shortcut.fit(model) if shortcut else self._fit_last_step(steps[-1], model)
-        fitted = time.perf_counter()
-        self._outcome.fit_time = fitted - began - self._outcome.shared_seconds
         try:
+            model = shortcut.fit(model) if shortcut else self._fit_last_step(steps[-1], model)
+            fitted = time.perf_counter()
+            self._outcome.fit_time = fitted - began - self._outcome.shared_seconds
             self._outcome.scores = self._score(model, shortcut, "test")
             self._outcome.score_time = time.perf_counter() - fitted
             if self._data.train_scores:
@@ -152,7 +154,13 @@ class PrefixCache:
         model = step.candidate.build()
         with self._training_rows(known) as (X, y):
             X = self._last_steps_form(model, X, "fit") if known else X
-            if self._pipelines:
+            if self._stopping:
+                if any(level.key in self._impure for level in self._levels[1:]):
+                    raise Decline("a step changes as it transforms")
+                weights = fitting.take_rows(self._data.weights, self._rows["stop"])
+                rows = Rows(_lent(self._transformed("stop"), known), self._y["stop"], weights)
+                self._outcome.rounds = self._stopping.fit(model, X, y, step.params_for("fit"), rows)
+            elif self._pipelines:
                 model.fit(X, y, **step.params_for("fit"))
             else:
                 fitting.fit(model, X, y, step.params_for("fit"))
@@ -240,7 +248,7 @@ class PrefixCache:
     def _raw(self, side: str) -> Any:
         first = self._pipelines[0] if self._pipelines else self._steps[0].candidate.preview()
         return fitting.split_rows(
-            first, self._data.X, self._rows[side], self._rows["train"] if side == "test" else None
+            first, self._data.X, self._rows[side], self._rows["train"] if side != "train" else None
         )
 
     def _score(self, last: Any, shortcut: Shortcut | None, side: str) -> Any:

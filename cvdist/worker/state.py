@@ -20,9 +20,10 @@ from cvdist import settings, usercode
 from cvdist.compat import fitting
 from cvdist.errors import Decline, InputError
 from cvdist.launcher import ONE_THREAD
-from cvdist.pairs import Batch, Candidate, Fold, Outcome, PairRef, Reply, RoundInputs, SearchData, StepKeys
+from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, SearchData, StepKeys
 from cvdist.signals import raise_if_asked_to_stop
 from cvdist.worker import captured_warnings, fit_context, opened_files, payload
+from cvdist.worker.plain_fit import run_alone
 from cvdist.worker.prefix_cache import PrefixCache
 
 TIME_BOX = 1.0  # seconds after which a batch starts no more pairs, so that finished ones get saved
@@ -118,7 +119,9 @@ class WorkerState:
         cache = self.caches.setdefault(batch.slot, PrefixCache(self.data))
         deadline = time.monotonic() + TIME_BOX
         for item in batch.items:
-            step_keys = () if batch.alone or item.want == "model" else self.inputs.step_keys[item.candidate]
+            step_keys = (
+                () if batch.alone or item.want not in ("scores", "responses") else self.inputs.step_keys[item.candidate]
+            )
             with (
                 fit_context.turn_for(self.inputs.candidates[item.candidate]) if self.threaded else nullcontext(),
                 opened_files.noting() if batch.notes_files else nullcontext() as opened,
@@ -156,7 +159,7 @@ class WorkerState:
             cache.clear()
         done()
         try:
-            outcome = self._scored(item, lambda scorer: self._run_alone(candidate, fold, scorer, item.want))
+            outcome = self._scored(item, lambda scorer: run_alone(self.data, candidate, fold, scorer, item.want))
         except SystemExit as request:
             if not settings.on_worker.get():
                 raise
@@ -179,23 +182,6 @@ class WorkerState:
             outcome.responses = scorer.responses
         return outcome
 
-    def _run_alone(self, candidate: Candidate, fold: Fold, scorer: Any, want: str) -> Outcome:
-        data, rows, began = self.data, fold.train, time.perf_counter()
-        if data.call:
-            return fitting.make_call(data, candidate, fold)
-        model = candidate.build()
-        try:
-            X, y = fitting.split_rows(model, data.X, rows), fitting.take_rows(data.y, rows)
-            fitting.fit(model, X, y, fitting.fit_params_for(data, candidate, rows))
-        except Exception:
-            return Outcome("error", fit_time=time.perf_counter() - began, error=traceback.format_exc())
-        fitted = time.perf_counter()
-        if want == "model":
-            return Outcome("ok", fit_time=fitted - began, value=model)
-        X, y = fitting.split_rows(model, data.X, fold.test, rows), fitting.take_rows(data.y, fold.test)
-        scores = fitting.score(scorer, model, X, y, fitting.params_for_rows(data, data.score_params, fold.test))
-        return Outcome("ok", scores, fit_time=fitted - began, score_time=time.perf_counter() - fitted)
-
     def _is_sound(self, outcome: Outcome) -> bool:
         """Whether the fit and every score worked. scikit-learn gives a score that fails its `error_score`."""
         sides = [side for side in (outcome.scores, outcome.train_scores) if side is not None]
@@ -207,7 +193,7 @@ class WorkerState:
 
 def _for_an_equivalent(outcome: Outcome) -> Outcome:
     scores = copy.copy(outcome.scores), copy.copy(outcome.train_scores)
-    twin = Outcome("ok", *scores, responses=outcome.responses, warnings=outcome.warnings)
+    twin = Outcome("ok", *scores, rounds=outcome.rounds, responses=outcome.responses, warnings=outcome.warnings)
     twin.reused, twin.reused_seconds = ("equivalent candidate",), outcome.seconds + outcome.reused_seconds
     return twin
 

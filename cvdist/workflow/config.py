@@ -12,6 +12,7 @@ if TYPE_CHECKING:  # job files are read before the libraries load
 
 Method = Literal["grid", "random", "halving", "bayes", "hyperband"]
 Rule = Literal["best", "one_se"]
+Refit = Literal["train", "all"]
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class SplitRule:
     gap: float | str | None = None
     nested: int | None = None
     seed: int = 0
+    groups_are_copies: bool = False  # so the first of each is split like any row, and the others follow it
 
     @property
     def leaves_one_out(self) -> bool:
@@ -77,6 +79,22 @@ class Strategy:
             raise InputError(
                 f'Racing does not combine with method "{self.method}", which drops candidates its own way.'
             )
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """What is made of the winner. None of it has a say in the choice."""
+
+    refit: Refit = "train"
+    importance: bool = True
+    kept: Any = None  # a frame of columns for the prediction tables
+
+    def __post_init__(self) -> None:
+        if self.refit not in get_args(Refit):
+            raise InputError(f'refit must be "train" or "all"; got {self.refit!r}.')
+        if self.kept is not None:
+            ours = ("row", "fold", "actual", "prediction", "weight", "decision")
+            self.kept.columns = [f"{name}_input" if name in ours else str(name) for name in self.kept.columns]
 
 
 @dataclass

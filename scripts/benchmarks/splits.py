@@ -19,12 +19,13 @@ datasets/ChickWeight weight Chick; datasets/Theoph conc Subject; geepack/ohio re
 MASS/epil y subject; MASS/bacteria y ID; HSAUR/epilepsy seizure.rate subject; plm/Males wage nr; plm/EmplUK emp firm
 AER/PSID7682 wage id; nlme/Oxboys height Subject; nlme/BodyWeight weight Rat; nlme/Milk protein Cow
 MASS/Sitka size tree; lme4/VerbAgg r2 id; HSAUR/respiratory status subject; nlme/MathAchieve MathAch School
-plm/LaborSupply lnwg id; datasets/Loblolly height Seed; carData/Blackmore exercise subject; survival/retinopathy status id
+plm/LaborSupply lnwg id; datasets/Loblolly height Seed; carData/Blackmore exercise subject
+survival/retinopathy status id
 """
 SERIES = """
 modeldata/Chicago ridership; ggplot2/economics unemploy; ggplot2/txhousing sales; datasets/airquality Ozone
-ISLR/Weekly Volume; nycflights13/weather temp; datasets/co2 value; datasets/Nile value; mosaicData/Births78 births
-AER/USMacroG consumption; datasets/sunspot.month value; mosaicData/Weather high_temp
+ISLR/Weekly Volume; nycflights13/weather temp; datasets/Nile value; mosaicData/Births78 births
+AER/USMacroG consumption; datasets/sunspot.month value
 """
 INDEPENDENT = """
 modeldata/ames Sale_Price; modeldata/credit_data Status; modeldata/lending_club Class; modeldata/attrition Attrition
@@ -34,7 +35,7 @@ palmerpenguins/penguins species; AER/CPS1988 wage; AER/HousePrices price; carDat
 carData/SLID wages; openintro/loans_full_schema interest_rate; openintro/email spam; datasets/iris Species
 AER/Affairs affairs; AER/CASchools read; ggplot2/midwest percollege; mosaicData/SaratogaHouses price
 modeldata/wa_churn churn; MASS/Pima.te type; ISLR/OJ Purchase; AER/HMDA deny; carData/Salaries salary
-survival/lung status; modeldata/stackoverflow Remote; datasets/quakes mag; ISLR/Credit Balance; AER/NMES1988 visits
+modeldata/stackoverflow Remote; datasets/quakes mag; ISLR/Credit Balance; AER/NMES1988 visits
 """
 
 

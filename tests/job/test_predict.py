@@ -76,3 +76,23 @@ def test_a_remark_below_the_rows_is_no_row_and_a_null_is_a_blank(run, tmp_path):
     loans(20).assign(flag=[True, None] * 10).to_parquet(tmp_path / "new.parquet")
     predict(run, str(tmp_path / "new.parquet"), tmp_path / "out.csv", {})
     assert pd.read_csv(tmp_path / "out.csv", keep_default_na=False)["flag"].tolist() == ["True", ""] * 10
+
+
+def test_a_blank_column_is_an_error_and_far_values_are_counted(run, tmp_path):
+    with pytest.raises(InputError, match="every row is blank in 'income'"):
+        predicted(run, loans().assign(income=None), tmp_path, "never.csv")
+    assert not list(tmp_path.glob("*never*"))
+    assert "income is blank" in predicted(run, loans(1).assign(income=None), tmp_path)[1]
+    table = loans(9).assign(income=[0] * 6 + [500] * 3)
+    assert "income has 3 values far outside" in predicted(run, table, tmp_path)[1]
+
+
+def test_yes_and_no_are_read_only_where_training_had_one_and_zero(tmp_path, client):
+    table = loans()[["income", "status"]].assign(flag=lambda t: t.index % 2)
+    cvdist.run(job_in(tmp_path, table=table), out=tmp_path / "run")
+    expected = predicted(tmp_path / "run", table, tmp_path)[0]["probability_paid"]
+    words = table["flag"].map({0: "No", 1: "yes"})
+    assert predicted(tmp_path / "run", table.assign(flag=words), tmp_path)[0]["probability_paid"].equals(expected)
+    with pytest.raises(InputError, match="no other cell of the column is") as caught:
+        predicted(tmp_path / "run", table.assign(income=words), tmp_path)
+    assert "missing" not in str(caught.value)

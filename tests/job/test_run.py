@@ -97,7 +97,7 @@ def test_a_bare_table_runs_the_job_that_init_prints(tmp_path):
         and "average precision" in bare.stderr
         and "positive label is 'default'" in bare.stderr
     )
-    assert set(cvdist.load(tmp_path / "bare").candidates["model"]) == {"logistic", "forest", "boosting"}
+    assert set(cvdist.load(tmp_path / "bare").candidates["model"]) == {"logistic", "boosting"}
     first = outcome(tmp_path / "bare")
     (tmp_path / "printed.toml").write_text(command("init", "loans.csv", "--target", "STATUS", cwd=tmp_path).stdout)
     command("run", tmp_path / "printed.toml", "--out", tmp_path / "bare")
@@ -193,8 +193,9 @@ def test_the_traps_of_tables_are_named(tmp_path):
     prepared = prepare(read_job(job_in(tmp_path, table=table)))
     said = " ".join(prepared.experiment.messages.caveats)
     assert "written_off predicts status almost alone" in said and "income predicts" not in said
-    assert 'group = "customer_id"' in said and 'time = "applied"' in said and "duplicates of training rows" in said
-    assert prepared.dataset.left_out == {
+    assert 'group = "customer_id"' in said and 'time = "applied"' in said
+    assert "duplicates of others" in " ".join(prepared.experiment.messages.notes)
+    assert prepared.table.dataset.left_out == {
         "row": "a row number",
         "reference": "a row number",
         "customer_id": "an identifier",

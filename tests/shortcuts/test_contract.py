@@ -6,13 +6,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from catboost import CatBoostClassifier, CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
-from sklearn import ensemble, linear_model, neighbors, svm, tree
+from sklearn import ensemble, linear_model, multiclass, multioutput, neighbors, neural_network, svm, tree
 from sklearn.base import clone, is_classifier
-from sklearn.compose import ColumnTransformer
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest, SelectPercentile, f_regression
 from sklearn.pipeline import FeatureUnion, Pipeline
@@ -30,6 +31,8 @@ NEAR = {"n_neighbors": [1, 2, 5, 9, 60], "weights": ["uniform", "distance"]}
 KERNELS = {"C": [0.1, 1, 8], "kernel": ["rbf", "linear", "poly"], "gamma": ["scale", 0.01]}
 STOPS_EARLY = {"n_iter_no_change": 1, "learning_rate": 0.9, "random_state": 0}
 BINS = {"b__n_bins": [2, 3], "transformer_weights": [None, {"a": 3}]}
+LIMITS = {"max_iter": [2, 300, 400]}
+CAT = {"learning_rate": 0.3, "depth": 2, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
 CASES = [
     (linear_model.Ridge(), {"alpha": [0, 1e-3, 1, 50], "fit_intercept": [True, False]}),
     (linear_model.RidgeClassifier(class_weight="balanced"), {"alpha": [0.1, 50]}),
@@ -52,6 +55,31 @@ CASES = [
     (XGBRegressor(n_jobs=1), SIZES),
     (LGBMClassifier(subsample=0.7, subsample_freq=1, min_child_samples=5, verbose=-1, n_jobs=1), SIZES),
     (LGBMRegressor(colsample_bytree=0.5, verbose=-1, n_jobs=1), SIZES),
+    (CatBoostClassifier(**CAT), {"iterations": [2, 5, 8]}),
+    (CatBoostRegressor(**CAT), SIZES),
+    (ensemble.AdaBoostClassifier(random_state=0), SIZES),
+    (ensemble.AdaBoostRegressor(random_state=0), SIZES),
+    (linear_model.LogisticRegression(), LIMITS),
+    (svm.LinearSVC(random_state=0), LIMITS),
+    (linear_model.SGDClassifier(random_state=0), LIMITS),
+    (linear_model.SGDRegressor(tol=0.1, random_state=0), LIMITS),
+    (neural_network.MLPClassifier(3, tol=0.1, n_iter_no_change=2, random_state=0), LIMITS),
+    (neural_network.MLPRegressor(hidden_layer_sizes=3, tol=0.5, n_iter_no_change=2, random_state=0), LIMITS),
+    (multioutput.MultiOutputRegressor(linear_model.Ridge()), {"estimator__alpha": [0.1, 1, 50]}),
+    (multioutput.MultiOutputClassifier(linear_model.RidgeClassifier()), {"estimator__alpha": [0.1, 1, 50]}),
+    (multiclass.OneVsRestClassifier(XGBClassifier(n_jobs=1)), {"estimator__n_estimators": [2, 5, 8]}),
+    (ensemble.VotingClassifier([("x", XGBClassifier(n_jobs=1))], voting="soft"), {"x__n_estimators": [2, 5, 8]}),
+    (
+        TransformedTargetRegressor(
+            ensemble.RandomForestRegressor(random_state=0), func=np.arcsinh, inverse_func=np.sinh
+        ),
+        {"regressor__n_estimators": [2, 5, 8]},
+    ),
+    (svm.SVC(max_iter=3000, probability=True, random_state=0), {"C": [0.1, 1, 8]}),
+    (
+        neighbors.KNeighborsClassifier(),
+        {"n_neighbors": [2, 4], "leaf_size": [2, 30], "metric": ["euclidean", "minkowski"]},
+    ),
     (neighbors.KNeighborsClassifier(), NEAR),
     (neighbors.KNeighborsClassifier(), {"n_neighbors": [2, 4], "p": [1, 2], "algorithm": ["brute", "kd_tree"]}),
     (neighbors.KNeighborsRegressor(algorithm="ball_tree"), NEAR),
@@ -151,8 +179,10 @@ def test_every_shortcut_and_type_has_a_case():
 @each_case
 def test_the_shortcut_is_really_taken(model, grid, quiet):
     """Any fault in a shortcut falls back to the plain fit, which would hide it from the tests of exactness."""
-    X, y = make_data([], 0, is_classifier(model))
+    X, y = make_data(["outputs"] if "MultiOutput" in type(model).__name__ else [], 0, is_classifier(model))
     label = shortcut_for(model).label
+    if getattr(model, "probability", None) is True:  # `tune` keeps the probabilities, so it must compute them
+        model = clone(model).set_params(probability=False)
     if not hasattr(model, "predict"):
         model = Pipeline([("m", model), ("last", linear_model.LinearRegression())])
         grid = {f"m__{name}": values for name, values in grid.items()}
@@ -160,12 +190,14 @@ def test_the_shortcut_is_really_taken(model, grid, quiet):
     assert shared[label] >= 2
 
 
+@pytest.mark.slow
 @each_case
 def test_each_hard_kind_of_data(model, grid, quiet):
     for trait in TRAITS:
         check(model, grid, [trait], seed=0)
 
 
+@pytest.mark.slow
 @settings(max_examples=80)
 @given(st.sampled_from(CASES), st.lists(st.sampled_from(TRAITS), max_size=4, unique=True), st.integers(0, 1000))
 def test_any_mixture_of_them(quiet, case, traits, seed):

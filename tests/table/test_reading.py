@@ -80,6 +80,14 @@ FORMS = {
     "month names": csv_of(date_format="%b %d, %Y"),
     "excel dates": csv_of(date_format="%d-%b-%y"),
     "thousands": csv_of(CLEAN.assign(amount=CLEAN["amount"].map("${:,.2f}".format))),
+    "spaces": "\n".join(
+        "  " + "   ".join(f'"{cell}"' for cell in line.split("|")) for line in csv_of(sep="|").splitlines()
+    ),
+    "compact dates": csv_of(date_format="%Y%m%d"),
+    "compact dates with times": csv_of(date_format="%Y%m%dT%H%M%S"),
+    "a unit": csv_of(CLEAN.assign(amount=CLEAN["amount"].map("{} kg".format))),
+    "another Unicode form": TEXT.replace("ü", "u\u0308", 4),
+    "a rare letter case": TEXT.replace(",yes\n", ",Yes\n", 1).replace("Zürich", "ZÜRICH", 1),
     "NA for a gap": csv_of(na_rep="NA"),
 }
 
@@ -113,7 +121,7 @@ def test_other_formats(tmp_path):
         (TEXT + "Total,86795.0,,,,no\n", "row 42, column 'region'.*totals_row", "totals_row=drop"),
         (TEXT + ",86795.0,,,112,no\n", "row 42, column 'amount'.*totals_row", "totals_row=drop"),
         (TEXT.replace("08,,", "08,unknown,"), "row 5, column 'count'.*missing", 'missing=["unknown"]'),
-        (TEXT.replace(",yes\n", ",Yes\n", 1), "row 3, column 'y'.*label_case", "label_case=merge"),
+        (TEXT.replace(",yes\n", ",Yes\n", 5), "row 3, column 'y'.*label_case", "label_case=merge"),
         (TEXT.encode("cp1252"), "row 5, column 1.*encoding", "encoding=cp1252"),
         (TEXT.encode("utf-16"), "row 1.*encoding", "encoding=utf-16"),
     ],
@@ -162,7 +170,8 @@ def test_a_common_word_makes_a_column_categorical_and_rows_without_a_target_are_
         ("x,y\n1,2\n3,4\n5,6,7\n", "row 4, has 3 cells"),
         ('x,w,y\n1,1,2\n"3,1,4\n5,1,6\n7,1,8\n', "never closed"),
         ('y,x\n1,a\n2,"b\n3,c\n4,d\n', "row 3.*never closed"),
-        ("x,y\n" + "".join(f"{number}.5 kg,{number}\n" for number in range(30)), "'kg' attached"),
+        ("% plants\n@relation plants\n@attribute y numeric\n@data\n1\n", "ARFF format"),
+        ('[{"x": 1, "y": 2}]', "JSON format"),
         ("x,y\n" + "".join(f"{'unknown' if number % 3 else number},{number}\n" for number in range(90)), "missing"),
         ("x,y\n13/01/48,1\n13/01/52,2\n", "two centuries"),
         (bytes(range(256)), "encoding"),
@@ -203,3 +212,48 @@ def test_formulas_are_escaped_and_numbers_and_signs_are_not(times):
 @given(st.lists(st.text("'=+-@\t\r\n \"a1,.", max_size=5), min_size=1))
 def test_the_escape_can_always_be_undone(texts):
     assert unescaped(written(texts)).tolist() == texts
+
+
+@pytest.mark.parametrize("name", ["table.csv", "table.xlsx"])
+def test_a_file_without_a_header(name, tmp_path):
+    (CLEAN.to_csv if "csv" in name else CLEAN.to_excel)(tmp_path / name, index=False, header=False)
+    with pytest.raises(InputError, match=r'header = false.*target = "6"'):
+        load(tmp_path / name, target="no")
+    for keys in ([], ["header=false"]):
+        frame = load(tmp_path / name, *keys, target="6")[0]
+        pd.testing.assert_frame_equal(frame.set_axis(CLEAN.columns, axis=1), CLEAN, check_dtype=False)
+
+
+def test_numbers_may_still_be_the_names_of_columns(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 4)))
+    table.to_csv(tmp_path / "table.csv", index=False)
+    assert load(tmp_path / "table.csv", target="3")[0]["y"].tolist() == pytest.approx(table[3].tolist())
+
+
+def test_times_of_day_and_excels_serials(tmp_path):
+    path = saved(tmp_path, "at,day,y\n20:35,45296,1.5\n8:30 pm,45297.5,2.5\n12:00 AM,2024-01-09,3.5\n")
+    frame = load(path, "types.day=date")[0]
+    assert frame["at"].tolist() == pytest.approx([20 + 35 / 60, 20.5, 0])
+    assert frame["day"].tolist() == list(map(pd.Timestamp, ["2024-01-05", "2024-01-06 12:00", "2024-01-09"]))
+
+
+def test_a_sheet_that_describes_the_columns_is_not_the_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"Column": CLEAN.columns, "Meaning": "some words"}).to_excel(book, sheet_name="notes", index=False)
+        CLEAN.to_excel(book, sheet_name="data", index=False)
+    assert_clean(tmp_path / "table.xlsx")
+
+
+def test_mixed_units_are_named_and_never_compared(tmp_path):
+    path = saved(tmp_path, "x,y\n" + "".join(f"{n % 36}.5 {'kg' if n % 9 else 'lb'},{n}.1\n" for n in range(72)))
+    assert "x mixes the units kg, lb" in str(load(path)[1].notes)
+    with pytest.raises(InputError, match=r"row 2.*another unit than 'kg'"):
+        load(path, "types.x=number")
+
+
+def test_a_count_with_a_rare_top_value_is_regression_and_a_long_label_is_held_once(tmp_path):
+    counts = [0] * 300 + [1] * 150 + [2] * 50 + [3] * 12 + [7]
+    assert not load(saved(tmp_path, "x,y\n" + "".join(f"0.5,{n}\n" for n in counts)))[2].rows.is_classification
+    labels = ["a", "b"] * 1000 + ["w" * 3000]
+    y = load(saved(tmp_path, "x,y\n" + "".join(f"0.5,{label}\n" for label in labels)))[2].rows.y
+    assert y.tolist() == labels and y.nbytes < 100_000

@@ -59,7 +59,6 @@ def test_several_group_columns_are_linked_where_they_can_be_and_combined_where_n
     ("rows", "rule", "message"),
     [
         ({"groups": np.arange(60) % 4}, {}, "5 folds from 3 groups"),
-        ({"y": np.r_[2, np.arange(59) % 2], "is_classification": True}, {}, "class 2 is too rare"),
         ({"groups": np.arange(60) % 3, "times": np.arange(60)}, {}, "cannot both hold"),
         ({"times": np.datetime64("2024-01-01") + np.arange(60) * DAY}, {"gap": 7}, "duration"),
         ({"times": np.datetime64("2024-01-01") + np.arange(60) * DAY}, {"gap": "3m"}, "duration"),

@@ -70,6 +70,11 @@ def _calendars(columns: dict[str, Column]) -> Iterator[Clock]:
         if len(parts) > 1:
             yield Clock(parts, times.to_numpy(), len(parts) > 2)
         yield Clock([year], columns[year].values.to_numpy(), False)
+    named = {name.lower(): name for name in names}
+    if not any(_within(column, 1600, 2200) for column in columns.values()) and {"month", "day"} <= named.keys():
+        month, day = columns[named["month"]], columns[named["day"]]
+        if _is_part(month, 1, 12) and _is_part(day, 1, 31):
+            yield Clock([named["month"], named["day"]], dates.from_parts([month.values, day.values]).to_numpy(), True)
 
 
 def _is_part(column: Column, low: int, high: int) -> bool:

@@ -110,7 +110,9 @@ class _Candidate:
         if is_named_as_subject(self.name) and count >= MANY_SUBJECTS:
             return "it is named like a subject"
         small = count >= MANY_SUBJECTS and sizes.mean() <= max(SMALL_GROUP, count / 2)
-        spread = sizes.var(ddof=1) / sizes.mean()  # 1 where rows fall into groups at random
+        spread = (
+            sizes.var(ddof=1) / sizes.mean() / (1 - sizes.mean() ** -1.5)
+        )  # about 1 where rows fall into groups at random
         if (
             small
             and spread < 0.55
@@ -124,7 +126,11 @@ class _Candidate:
         fixed = [name for name, codes in others.items() if self._never_changes(codes)]
         if fixed and similar_sizes and (small or (self.likeness > STRONG_LIKENESS and count >= MANY_SUBJECTS)):
             return f"{fixed[0]} never changes within one"
-        if count >= MANY_SUBJECTS and self.likeness > (STRONG_LIKENESS if small and similar_sizes else 0.95):
+        if (
+            count >= MANY_SUBJECTS
+            and self.likeness > (STRONG_LIKENESS if small and similar_sizes else 0.95)
+            and (small or sizes.std() < 0.5 * sizes.mean())
+        ):
             return "the target hardly changes within one"
         return ""
 

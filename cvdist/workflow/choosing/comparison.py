@@ -41,15 +41,8 @@ def fold_scores(results: dict[str, Any], metric: str | None) -> np.ndarray:
     return np.column_stack([values for key, values in results.items() if pattern.fullmatch(key)])
 
 
-def compare(search: Any, metric: str | None = None) -> pd.DataFrame:
-    """Test every candidate of a fitted search against the one with the best mean.
-
-    One row for each candidate, in `cv_results_` order:
-    difference: the best mean minus this candidate's.
-    t, p_value: the corrected resampled t-test, two-sided.
-    within_one_std: the difference is at most the standard deviation of the best's fold scores.
-    tied: p_value is at least 0.05.
-    """
+def compare_candidates(search: Any, metric: str | None) -> pd.DataFrame:
+    """Test every candidate of a fitted search against the one with the best mean, in `cv_results_` order."""
     if hasattr(search, "candidates") and hasattr(search, "summary"):
         if metric not in (None, search.summary["metric"]):
             raise InputError(f"This result keeps fold scores only for its first metric, {search.summary['metric']}.")

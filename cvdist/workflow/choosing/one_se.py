@@ -68,9 +68,13 @@ def _magnitude(name: str, value: Any) -> float:
 class one_standard_error:
     """A `refit` for the search classes that picks the simplest candidate within one standard error of the best.
 
-    simpler: a parameter, or several in order of importance, whose smaller values are simpler. A leading "-"
-        means that larger values are. Common parameters need not be named.
-    metric: which of several metrics to use.
+    Parameters
+    ----------
+    simpler : str or list of str
+        The parameters, in order of importance, whose smaller values are simpler. A leading "-" means that larger
+        values are. Common parameters need not be named.
+    metric : str
+        Which of several metrics to use.
     """
 
     simpler: str | list[str] | None = None

@@ -36,6 +36,12 @@ class CandidateResult:
         return float(self.scores.std())
 
     @property
+    def rounds(self) -> int | None:
+        """With early stopping, the median over the folds."""
+        found = [each.rounds for each in self.outcomes if each.rounds is not None and not each.approximation]
+        return math.ceil(np.median(found)) if found else None
+
+    @property
     def is_complete(self) -> bool:
         return math.isfinite(self.mean)
 

@@ -1,13 +1,15 @@
 """Everything that is settled, and checked, before the first fit."""
 
+import math
 import unicodedata
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.utils import get_tags
 
 from cvdist.compat import fitting
 from cvdist.compat.scorers import may_score_labels, sees_only_responses
@@ -17,14 +19,16 @@ from cvdist.search import bayes, hyperband
 from cvdist.search.rounds import check_size
 from cvdist.search.space import ModelSpace
 from cvdist.workflow.choosing.one_se import directions
-from cvdist.workflow.config import Messages, RowMetadata, SplitRule, Strategy
+from cvdist.workflow.config import Messages, Outputs, RowMetadata, SplitRule, Strategy
 from cvdist.workflow.scoring import scorers
 from cvdist.workflow.scoring.cached_predictor import CachedPredictor, Responses
+from cvdist.workflow.scoring.inspection import Inspector, has_columns
 from cvdist.workflow.scoring.metrics import Metrics
 from cvdist.workflow.scoring.threshold import ThresholdTuner
 from cvdist.workflow.splitting import splits
 
 MAX_VOLUNTEERED_VALUES = 20_000_000  # beyond this, the winner's folds are fitted again for their predictions
+SMALL_TABLE, MAX_INSPECTED_FOLDS = 5000, 10
 _NEED_BOTH_CLASSES = ("roc_auc", "average_precision", "neg_log_loss")
 
 
@@ -43,6 +47,7 @@ class Experiment:
     metric_names: Any
     positive: Any = None
     positions: Any = None  # of each row in its file
+    outputs: Outputs = field(default_factory=Outputs)
 
     def __post_init__(self) -> None:
         self.positions = np.arange(self.rows.count) if self.positions is None else self.positions
@@ -83,7 +88,36 @@ class Experiment:
         rows = self.training
         score_params = {} if rows.weights is None else {"sample_weight": rows.weights}
         keep = values < MAX_VOLUNTEERED_VALUES
-        return SearchData(self.X_train, rows.y, self.metrics, {}, score_params, rows.weights, keep_responses=keep)
+        return SearchData(
+            self.X_train,
+            rows.y,
+            self.metrics,
+            {},
+            score_params,
+            rows.weights,
+            keep_responses=keep,
+            inspect=self._inspector(),
+        )
+
+    @cached_property
+    def inspected_folds(self) -> list[Fold]:
+        """Those on which the winner is fitted again, for its details. On a large table, one says enough."""
+        return self.folds[-1:] if len(self.train) > SMALL_TABLE else self.folds[:MAX_INSPECTED_FOLDS]
+
+    @cached_property
+    def has_importance(self) -> bool:
+        pairwise = (
+            hasattr(self.spaces[0].estimator, "__sklearn_tags__")
+            and get_tags(self.spaces[0].estimator).input_tags.pairwise
+        )
+        return self.outputs.importance and has_columns(self.X_train) and not (self.metrics.pooled or pairwise)
+
+    def _inspector(self) -> Inspector:
+        folds = len(self.inspected_folds)
+        pairs = min(3, sum(map(self.candidates_in, self.spaces))) * len(self.folds)  # more may be shared or dropped
+        return Inspector(
+            self.metrics, self.split.seed, math.ceil(3 / folds) if self.has_importance else 0, 0.1 * pairs / folds
+        )
 
     @cached_property
     def X_test(self) -> Any:

@@ -8,6 +8,7 @@ from cvdist.engine.evaluator import Evaluator
 from cvdist.search.rounds import RESERVE, run_method, together
 from cvdist.workflow.choosing.ranking import CandidateResult
 from cvdist.workflow.running.budget import carrying_over
+from cvdist.workflow.running.details import WinnerDetails
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.holdout import EarlierRun, HoldoutResult, refit_and_test
 from cvdist.workflow.running.selection import Choice, Selection
@@ -23,6 +24,7 @@ class FinishedRun:
     choice: Choice
     nested: list[tuple[CandidateResult, float]]
     holdout: HoldoutResult
+    details: WinnerDetails
     predictions_key: str
     earlier_predictions: Any  # the folder's own table, where that is still right
     timings: dict[str, float]
@@ -46,9 +48,13 @@ def run_experiment(experiment: Experiment, evaluator: Evaluator, earlier: Earlie
     if saved := evaluator.saved:
         winner = saved.keys_of(choice.winner.candidate)[0]
         key = saved.fingerprint(saved.search_key, winner, experiment.folds, experiment.positions[experiment.train])
+        key += "" if experiment.outputs.kept is None else saved.fingerprint(experiment.outputs.kept)
     if choice.responses is None and (table := earlier.cv_predictions(key)) is None:
         choice.responses = run_method(selection.predictions_of(choice.winner), evaluator.evaluate)
     searched = time.perf_counter()
-    holdout = refit_and_test(experiment, evaluator, choice, earlier)
+    details = WinnerDetails(experiment, evaluator, choice.winner)
+    holdout = refit_and_test(experiment, evaluator, choice, earlier, details)
     timings = {"search": searched - began, "refit_and_test": time.perf_counter() - searched}
-    return FinishedRun(experiment, evaluator, choice, nested, holdout, "" if choice.threshold else key, table, timings)
+    return FinishedRun(
+        experiment, evaluator, choice, nested, holdout, details, "" if choice.threshold else key, table, timings
+    )

@@ -3,8 +3,8 @@
 import math
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -21,10 +21,13 @@ from cvdist.search.rounds import Judge, ScoreTable, SearchMethod, every_pair, in
 from cvdist.search.space import ModelSpace
 from cvdist.workflow.choosing.one_se import directions, simplest
 from cvdist.workflow.choosing.ranking import CandidateResult, ranked
+from cvdist.workflow.models.early_stopping import with_rounds
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.scoring.cached_predictor import CachedPredictor, Responses, pool, select_rows
 from cvdist.workflow.scoring.threshold import Threshold
 from cvdist.workflow.splitting import splits
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -36,6 +39,10 @@ class Choice:
     winner: CandidateResult
     responses: Responses | None = None  # the winner's, fold after fold
     threshold: Threshold | None = None
+
+    @cached_property
+    def to_refit(self) -> Candidate:
+        return with_rounds(self.winner.candidate, self.winner.rounds)
 
 
 class Selection:
@@ -52,8 +59,25 @@ class Selection:
         want: Any = "responses" if self.metrics.pooled or self.thresholded else "scores"
         self.judge = Judge(self._scores, evaluator.slot_seconds_left, want)
 
+    def _with_details(self, method: SearchMethod[T]) -> SearchMethod[T]:
+        """A candidate that has a round to itself is about to win. Getting its details now saves fitting it again."""
+        may_ask = (
+            self.folds is self.experiment.folds
+            and self.judge.want == "scores"
+            and not self.evaluator.options.fit_timeout
+        )
+        inspected, outcomes = set(self.experiment.inspected_folds if may_ask else ()), None
+        try:
+            while True:
+                pairs = method.send(outcomes)  # type: ignore[arg-type]
+                if len({pair.candidate for pair in pairs}) == 1 and not pairs[0].candidate.approximation:
+                    pairs = [pair._replace(want="details") if pair.fold in inspected else pair for pair in pairs]
+                outcomes = yield pairs
+        except StopIteration as end:
+            return end.value
+
     def choose(self) -> SearchMethod[Choice]:
-        found = yield from self._search()
+        found = yield from self._with_details(self._search())
         results = [self._result(space, candidate, row) for space, candidate, row in found]
         ranking = ranked(results)
         if not ranking[0].is_complete:
@@ -69,7 +93,7 @@ class Selection:
     def estimate(self, outer: Fold) -> SearchMethod[tuple[CandidateResult, float]]:
         """Choose on these folds, then score that choice on an outer fold which played no part in it."""
         choice = yield from self.choose()
-        [outcome] = yield [Pair(choice.winner.candidate, outer, "responses")]
+        [outcome] = yield [Pair(choice.to_refit, outer, "responses")]
         if outcome.status == "ok" and outcome.responses and (choice.threshold or self.metrics.pooled):
             responses = outcome.responses
             responses = choice.threshold.applied_to_responses(responses) if choice.threshold else responses

@@ -35,6 +35,8 @@ class CachedPredictor:
             if name not in self.responses:
                 answer = getattr(self._model, name)(X if is_known(self._model) else copy.deepcopy(X))
                 self.responses[name] = answer if isinstance(answer, list) else np.asarray(answer)
+                if name == "predict" and "classes" in self.responses and getattr(answer, "shape", ())[1:] == (1,):
+                    self.responses[name] = np.ravel(answer)  # CatBoost gives a column
             return self.responses[name]
 
         respond.__name__ = name

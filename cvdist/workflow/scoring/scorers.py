@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names, make_scorer, recall_score
 
-from cvdist.compat.fitting import last_step
+from cvdist.compat.fitting import innermost
 from cvdist.compat.scorers import name_of, takes_weights, with_positive_label
 from cvdist.errors import InputError, nearest
 from cvdist.workflow.config import Messages, RowMetadata
@@ -46,10 +46,12 @@ def import_object(path: str) -> Any:
 
 def own_metric(estimator: Any) -> Any:
     """What the estimator's `score` method computes."""
-    estimator = last_step(estimator)[0]
+    estimator = innermost(estimator)[0]
     owner = next((kind for kind in type(estimator).__mro__ if "score" in vars(kind)), None)
     if owner is None:
         raise InputError(f"{type(estimator).__name__} has no score method. Pass scoring.")
+    if owner.__module__.startswith("catboost"):
+        return "accuracy" if "Classifier" in owner.__name__ else "r2"
     if owner in (ClassifierMixin, RegressorMixin) or owner.__name__ == "KNeighborsClassifier":
         return "r2" if owner is RegressorMixin else "accuracy"
     return score

@@ -1,6 +1,7 @@
 """The hold-out and the folds, from one declaration. An impossible split is explained before any fit."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -64,6 +65,8 @@ def _check_rule(rows: RowMetadata, rule: SplitRule) -> None:
 
 def _hold_out_share(rows: RowMetadata, rule: SplitRule, share: float) -> Split:
     labels, everything = _strata(rows, rule), np.arange(rows.count)
+    if rule.groups_are_copies and rows.groups is not None:
+        return _with_copies(rows, lambda firsts: [_hold_out_share(firsts, rule, share)])[0]
     if rows.groups is not None:
         fraction = max(Fraction(share).limit_denominator(20), Fraction(1, 20))
         parts = min(fraction.denominator, len(np.unique(rows.groups)))
@@ -119,6 +122,8 @@ def _splits(rows: RowMetadata, rule: SplitRule, X: Any) -> Any:
 
 
 def _k_folds(rows: RowMetadata, rule: SplitRule, count: int, what: str, random: Any = None) -> Any:
+    if rule.groups_are_copies and rows.groups is not None:
+        return _with_copies(rows, lambda firsts: _k_folds(firsts, rule, count, what, random))
     labels = _strata(rows, rule)
     units, unit = (rows.count, "rows") if rows.groups is None else (len(np.unique(rows.groups)), "groups")
     if units < count:
@@ -139,6 +144,12 @@ def _k_folds(rows: RowMetadata, rule: SplitRule, count: int, what: str, random: 
     if not all(len(scored) for _, scored in splits):  # stratifying few groups can leave a fold empty
         return _k_folds(rows, replace(rule, stratify=False), count, what)
     return splits
+
+
+def _with_copies(rows: RowMetadata, split: Callable[[RowMetadata], list[Split]]) -> list[Split]:
+    _, firsts, record_of = np.unique(np.asarray(rows.groups), return_index=True, return_inverse=True)
+    sides = (np.isin(record_of, scored) for _, scored in split(replace(rows[firsts], groups=None)))
+    return [(np.flatnonzero(~is_scored), np.flatnonzero(is_scored)) for is_scored in sides]
 
 
 def _users_splits(rows: RowMetadata, rule: SplitRule, X: Any) -> list[Split]:
@@ -211,8 +222,9 @@ def describe(rows: RowMetadata, rule: SplitRule, folds: list[Fold]) -> str:
     ways = ["time-ordered"] if rows.times is not None else ["shuffled" if rule.shuffle else "unshuffled"]
     if rows.times is None and _strata(rows, rule) is not None:
         ways.append("stratified")
-    if rows.groups is not None:
+    if rows.groups is not None and not rule.groups_are_copies:
         ways.append("grouped")
     repeats = f", {rule.repeats} times" if rule.repeats > 1 else ""
+    copies = ", with duplicate rows kept together" if rule.groups_are_copies else ""
     gap = f", with a gap of {rule.gap}" if rule.gap else ""
-    return f"{rule.folds} {', '.join(ways)} folds{repeats}{gap}"
+    return f"{rule.folds} {', '.join(ways)} folds{repeats}{gap}{copies}"

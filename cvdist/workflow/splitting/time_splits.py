@@ -57,6 +57,11 @@ def before(rows: RowMetadata, train: np.ndarray, test: np.ndarray, rule: SplitRu
     return others
 
 
+def earlier_by_gap(instants: np.ndarray, rule: SplitRule) -> np.ndarray:
+    """The gap is measured once, from the last instant, so months count as that one's."""
+    return instants - (instants[-1] - _earlier(instants[-1], rule.gap, "gap")) if rule.gap else instants
+
+
 def _positive(span: float) -> float:
     if not span >= 0:
         raise ValueError

@@ -1,0 +1,1 @@
+"""What is put around the user's estimator: preprocessing, a coded or transformed target, and early stopping."""

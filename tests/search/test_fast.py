@@ -1,0 +1,78 @@
+"""`fast`: the winner for less work, with results that say what was left out."""
+
+import numpy as np
+import pytest
+from sklearn import datasets, model_selection
+from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+
+import cvdist
+from tests.commands import command, summary, write_job
+from tests.estimators import Model
+from tests.parity import scores
+
+X, y = datasets.make_friedman1(300, noise=1, random_state=0)
+SEARCHES = {
+    "forest": (
+        RandomForestRegressor(random_state=0),
+        {"n_estimators": [20, 40], "max_depth": [1, 3, None], "min_samples_split": [2, 30]},
+    ),
+    "boosting": (
+        GradientBoostingRegressor(n_estimators=60, random_state=0),
+        {"learning_rate": [0.003, 0.03, 0.1], "max_depth": [1, 3]},
+    ),
+}
+
+
+@pytest.mark.parametrize("folds", [2, 3, 10])
+@pytest.mark.parametrize("name", SEARCHES)
+def test_the_winner_has_its_exact_scores_and_the_others_say_what_they_lack(name, folds):
+    exact = cvdist.GridSearchCV(*SEARCHES[name], cv=folds, refit=False).fit(X, y)
+    with cvdist.options(fast=True):
+        fast = cvdist.GridSearchCV(*SEARCHES[name], cv=folds).fit(X, y)
+    best, results = scores(exact)[:, exact.best_index_], fast.cv_results_
+    assert fast.best_score_ >= best.mean() - best.std(ddof=1) / folds**0.5
+    assert scores(fast)[:, fast.best_index_].tolist() == scores(exact)[:, fast.best_index_].tolist()
+    stopped = np.isnan(results["mean_test_score"])
+    assert stopped.sum() >= len(stopped) - 2 and results["rank_test_score"][stopped].min() > (~stopped).sum()
+    assert all("no score" in note and "approximate" in note for note in results["note"][stopped])
+    plain = model_selection.GridSearchCV(SEARCHES[name][0], {k: [v] for k, v in fast.best_params_.items()}, cv=2).fit(
+        X, y
+    )
+    assert fast.predict(X).tolist() == plain.predict(X).tolist()
+
+
+def test_workers_and_a_resume_change_nothing_and_an_exact_run_gets_no_rough_score(tmp_path):
+    def tuned(**settings):
+        return cvdist.tune(*SEARCHES["forest"], X, y, cv=3, **settings)
+
+    expected = tuned(fast=True, n_jobs=1)
+    assert "cut back" in " ".join(expected.pairs["approximation"]) and "stopped early" in str(expected)
+    assert tuned(fast=True, n_jobs=12, out=tmp_path).pairs["score"].equals(expected.pairs["score"])
+    [segment] = (tmp_path / "journal").glob("*.jsonl")
+    lines = segment.read_bytes().splitlines(keepends=True)
+    segment.write_bytes(b"".join(line for number, line in enumerate(lines) if number % 2 or b"outcomes" not in line))
+    assert tuned(fast=True, n_jobs=1, out=tmp_path).pairs["score"].equals(expected.pairs["score"])
+    assert tuned(n_jobs=1, out=tmp_path).pairs["score"].equals(tuned(n_jobs=1).pairs["score"])
+
+
+class FailsLate(Model):
+    def fit(self, X, y):
+        if self.shrink == 0 and len(X) < 200:
+            raise ValueError("asked to fail")
+        return super().fit(X, y)
+
+
+def test_a_leader_that_fails_on_a_later_fold_gives_way(quiet):
+    rows = np.arange(300)
+    with cvdist.options(fast=True):
+        search = cvdist.GridSearchCV(
+            FailsLate(), {"shrink": [0, 0.3, 0.9]}, cv=[(rows[:250], rows[250:]), (rows[:150], rows[150:])]
+        )
+        assert search.fit(X, y - y.mean()).best_params_ == {"shrink": 0.3}
+
+
+def test_the_command(tmp_path):
+    assert "Fast:" in command("run", write_job(tmp_path), "--out", tmp_path / "out", "--fast").stdout
+    assert summary(tmp_path / "out")["pairs"]["skipped"] > 15 and summary(tmp_path / "out")["best"]["params"] == {
+        "shrink": 0
+    }
