@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import config_context
 from sklearn.base import is_classifier
 from sklearn.utils import indexable
@@ -18,6 +17,7 @@ from cvdist.cluster.choice import for_python
 from cvdist.compat.boosters import library_of
 from cvdist.compat.fitting import count_rows, innermost, last_step, params_for_rows
 from cvdist.engine.evaluator import Evaluator
+from cvdist.engine.remote_table import brought, is_collection, left_on_cluster
 from cvdist.errors import InputError, nearest
 from cvdist.pairs import SearchData
 from cvdist.results import folder
@@ -81,7 +81,7 @@ def tune(
     grid : dict, list of dicts, or dict of those by the estimators' names
         A parameter's values are a list, a SciPy distribution, or a range such as `{"log": [0.01, 10], "count": 5}`.
     X, y : array-like
-        The features and the target of all rows.
+        The features and the target of all rows. With an active client, a Dask `X` stays on the cluster.
     test : float, str, (X_test, y_test), positions or mask
         The test rows: a share of the rows, a duration such as "6mo" (with `time`), or the rows themselves.
         With 0, there is only cross-validation.
@@ -154,11 +154,20 @@ def tune(
     if isinstance(test, tuple):
         if any(each is not None for each in (groups, time, sample_weight)):
             raise InputError("With groups, time or weights, put all rows in X and give their positions as test.")
-        start = count_rows(X)
-        X, y = arguments.stack(X, test[0]), arguments.stack(y, test[1])
-        test = np.arange(start, count_rows(X))
+        start, count = (
+            len(X) if is_collection(X) else count_rows(X),
+            len(test[0]) if is_collection(test[0]) else count_rows(test[0]),
+        )
+        X, y = arguments.stack(X, test[0]), arguments.stack(brought(y), brought(test[1]))
+        test = np.arange(start, start + count)
     (X, kept), messages = arguments.without_kept(X, keep), Messages()
+    X = left_on_cluster(X, [recipe.estimator for recipe in recipes])
+    y, groups, time, sample_weight = map(brought, (y, groups, time, sample_weight))
     X, rows = _rows(X, y, groups, time, sample_weight, _is_classifier(recipes[0]), messages)
+    if getattr(X, "is_streamed", False):
+        if preprocess != "none" or target_transform:
+            raise InputError("A table that no worker can hold takes neither preprocess nor target_transform.")
+        messages.notes.append("No worker can hold the table, so each model made one pass of partial_fit over it.")
     folds = int(cv) if isinstance(cv, np.integer) else SplitRule.folds if cv is None else cv
     # Weights go to every fit and score, so there is nothing to route.
     with settings.options(**changes) as options, config_context(enable_metadata_routing=False), checkpointed():
@@ -185,10 +194,11 @@ def tune(
         lines = [f"{space.name}: {space.estimator!r}\ngrid: {space.grids!r:.5000}" for space in spaces]
         result = Result.of(run, {"job": "\n\n".join(["cvdist.tune, with:", *lines]), "reading": {}})
         if out is not None:
-            named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+            named = all(isinstance(name, str) for name in getattr(X, "columns", [0])) and not getattr(
+                X, "is_streamed", False
+            )
             kinds = features().kinds if named else {}
-            columns = {name: folder.column_facts(experiment.X_train[name], kind, {}) for name, kind in kinds.items()}
-            folder.save(Path(out), result, columns, {})
+            folder.save(Path(out), result, folder.facts_of(experiment.X_train, {n: (kinds[n], {}) for n in kinds}), {})
     evaluator.warnings.emit()
     return result
 

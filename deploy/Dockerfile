@@ -1,5 +1,6 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t cvdist .
-FROM python:3.12-slim
+ARG BASE=python:3.12-slim
+FROM $BASE
 COPY pyproject.toml README.md /source/
 COPY cvdist /source/cvdist
 RUN pip install --no-cache-dir "/source[bayes]" \

@@ -15,6 +15,7 @@ class Cluster:
     """Owns a Dask client, and says what the engine may assume of its workers."""
 
     scratch: Path | None = None  # a private folder that workers can read, where they share this machine
+    shows_demand = True  # its scheduler may scale, or someone may watch its dashboard
 
     def __init__(self, client: Any) -> None:
         self.client = client

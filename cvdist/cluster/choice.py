@@ -56,7 +56,9 @@ def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_
     def find() -> Cluster:
         if not started:
             started.append(
-                ThisMachineCluster(launcher, dashboard) if launcher else _start_remote(spec, base, folder, dashboard)
+                ThisMachineCluster(launcher, dashboard, spec.ports)
+                if launcher
+                else _start_remote(spec, base, folder, dashboard)
             )
         return started[0]
 

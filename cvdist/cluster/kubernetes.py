@@ -15,13 +15,12 @@ import yaml
 
 from cvdist.cluster import credentials
 from cvdist.cluster.managed import ManagedCluster, launcher_arguments
-from cvdist.cluster.spec import ClusterSpec
+from cvdist.cluster.spec import DEFAULT_MEMORY, DEFAULT_WORKERS, ClusterSpec
 from cvdist.errors import InputError, RunError
 from cvdist.signals import RESUMABLE
 
 PORT = 8786
-DEFAULT_WORKERS = 4
-DEFAULT_MEMORY = 4 * 2**30
+LEAST_MEMORY = 600_000_000
 MAX_CONFIG_BYTES = 700_000  # a ConfigMap holds 1 MiB, and base64 adds a third
 JOB_MOUNT, DATA_MOUNT, SECRET_MOUNT = "/job", "/data", "/credentials"
 PLACEHOLDER = "<made on submit>"
@@ -37,6 +36,10 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
     slug = re.sub(r"[^a-z0-9]+", "-", spec.name.lower())[:35].strip("-")
     name = f"{slug if slug[:1].isalpha() else 'cvdist' + slug}-{hashlib.sha256(out.encode()).hexdigest()[:8]}"
     python, memory = spec.python or "python", spec.memory or DEFAULT_MEMORY
+    if memory < LEAST_MEMORY:
+        raise InputError(
+            'A pod needs at least 600 MB, for the libraries alone. Set memory = "1GB" or more in [cluster].'
+        )
     key_file = f"{SECRET_MOUNT}/credentials.json"
 
     def resource(version: str, kind: str, suffix: str = "", **body: Any) -> dict[str, Any]:
@@ -93,6 +96,8 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
         {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [RESUMABLE]}},
         {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [1, 2]}},
     ]
+    # A candidate that exhausts a pod's memory must not use up the retries: the driver decides when to give up on it.
+    killed = {"action": "Ignore", "onExitCodes": {"operator": "In", "values": [128 + 9, 128 + 15]}}
     workers = spec.workers or DEFAULT_WORKERS
     selector = {"cvdist/run": name, "cvdist/role": "driver"}
     return [
@@ -117,7 +122,7 @@ def manifests(spec: ClusterSpec, files: dict[str, bytes], job_file: str, out: st
             {},
             parallelism=workers,
             backoffLimit=2 * workers,
-            podFailurePolicy={"rules": rules[:1]},
+            podFailurePolicy={"rules": [rules[0], killed]},
         ),
     ]
 
@@ -162,7 +167,8 @@ class KubernetesCluster(ManagedCluster):
 
     def __init__(self, dashboard: bool) -> None:
         secret = credentials.load(os.environ["CVDIST_CREDENTIALS"])
-        super().__init__(os.environ["CVDIST_POD_IP"], dashboard, int(os.environ.get("CVDIST_PORT", PORT)), secret)
+        port = os.environ.get("CVDIST_PORT", PORT)
+        super().__init__(os.environ["CVDIST_POD_IP"], dashboard, f"{port}-{port}", secret)
 
     def awaiting(self) -> str:
         return "worker pods to start (kubectl get pods shows why they do not)"

@@ -39,11 +39,11 @@ class LocalLauncher:
 class ThisMachineCluster(ManagedCluster):
     """A scheduler in this process, with the workers of one `LocalLauncher`."""
 
-    def __init__(self, launcher: LocalLauncher, dashboard: bool = False) -> None:
+    def __init__(self, launcher: LocalLauncher, dashboard: bool = False, ports: str | None = None) -> None:
         self.launcher, self.scratch = launcher, launcher.scratch
         self.searches = 0
         self._failed_starts = 0
-        super().__init__("127.0.0.1", dashboard, work=launcher.scratch)
+        super().__init__("127.0.0.1", dashboard, ports, work=launcher.scratch)
         launcher.process.send(self.invitation())
 
     def awaiting(self) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 from cvdist.cluster import credentials as tls
 from cvdist.cluster.base import Cluster, mute_loop_of
+from cvdist.cluster.spec import port_range
 from cvdist.compat.dask import restart_threads_lost_in_a_fork, send_without_delay
 from cvdist.errors import InputError, import_extra
 
@@ -29,13 +30,19 @@ class ManagedCluster(Cluster):
     """Owns a scheduler, its event loop, its client and the run's credentials."""
 
     def __init__(
-        self, host: str, dashboard: bool, port: int = 0, credentials: tls.Credentials | None = None, work: Any = None
+        self,
+        host: str,
+        dashboard: bool,
+        ports: str | None = None,
+        credentials: tls.Credentials | None = None,
+        work: Any = None,
     ) -> None:
         import dask
         from distributed import Client, Scheduler
         from distributed.utils import LoopRunner
 
         restart_threads_lost_in_a_fork()
+        self.ports, self.shows_demand = ports, dashboard
         self.credentials = credentials or tls.create()
         security = tls.security_from(self.credentials)
         settings: dict[str, Any] = dict(_SCHEDULER_SETTINGS)
@@ -47,7 +54,7 @@ class ManagedCluster(Cluster):
         async def start_scheduler() -> Any:
             scheduler = await Scheduler(
                 host=host,
-                port=port,
+                port=_free_port(host, ports),
                 protocol="tls",
                 security=security,
                 dashboard=dashboard,
@@ -85,7 +92,7 @@ class ManagedCluster(Cluster):
 
     def invitation(self) -> dict[str, Any]:
         """What a launcher reads from its standard input, so that no key touches a disk or a command line."""
-        return {"address": self.address, "credentials": self.credentials}
+        return {"address": self.address, "credentials": self.credentials, "ports": self.ports}
 
     def reaches_directly(self, worker: str) -> bool:
         return True
@@ -95,16 +102,41 @@ class ManagedCluster(Cluster):
             self._parts.close()
 
 
+def _free_port(host: str, ports: str | None) -> int:
+    for port in port_range(ports):
+        with suppress(OSError), socket.create_server((host, port)):  # it is taken
+            return port
+    raise InputError(
+        f"Cannot listen on {host}, on any port of {ports or 'this machine'}. Change host or ports in [cluster]."
+    )
+
+
 def reachable_host(host: str | None, interface: str | None) -> str:
     """The address at which workers on other machines find the driver."""
     from distributed.utils import get_ip_interface
 
     try:
-        return get_ip_interface(interface) if interface else socket.gethostbyname(host or socket.gethostname())
+        if interface or host:
+            return get_ip_interface(interface) if interface else socket.gethostbyname(str(host))
+        named = socket.gethostbyname(socket.gethostname())
     except (OSError, ValueError) as error:
         raise InputError(
             f"Cannot tell where workers should reach this machine: {error}. Set host or interface in [cluster]."
         ) from error
+    # Debian and Ubuntu give the host name a loopback address, which would lead each worker back to its own machine.
+    return next(iter(_outward_addresses()), "127.0.0.1") if named.startswith("127.") else named
+
+
+def _outward_addresses() -> list[str]:
+    """Those of the interfaces that are up, the bridges of containers and virtual machines last."""
+    import psutil
+
+    up = [name for name, state in psutil.net_if_stats().items() if state.isup]
+    up.sort(key=lambda name: name.startswith(("docker", "br-", "virbr", "cni", "tun", "tailscale")))
+    addresses = (
+        each.address for name in up for each in psutil.net_if_addrs().get(name, ()) if each.family == socket.AF_INET
+    )
+    return [address for address in addresses if not address.startswith(("127.", "169.254."))]
 
 
 def launcher_arguments(name: str, processes: int, memory: int | None) -> list[str]:

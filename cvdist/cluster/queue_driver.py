@@ -5,13 +5,14 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from cvdist.cluster.queues import DEFAULT_MEMORY, LOGS, queue_job
-from cvdist.cluster.spec import ClusterSpec
+from cvdist.cluster.queues import LOGS, count_worker_jobs, queue_job, worker_job
+from cvdist.cluster.spec import DEFAULT_MEMORY, ClusterSpec
 from cvdist.errors import InputError, RunError
 from cvdist.files import write_text
 from cvdist.signals import RESUMABLE
 
 SCRIPT, IDLE = "driver.sh", "idle_attempts"
+SYSTEM_LOG = "driver-system.log"  # what the batch system says, and what the shell says before the script starts
 MAX_IDLE_ATTEMPTS = 3
 _SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
 
@@ -22,12 +23,12 @@ def driver_script(spec: ClusterSpec, command: list[str], folder: Path) -> str:
     seconds = spec.driver_walltime or spec.walltime
     margin = max(10, min(120, seconds // 4))
     if spec.kind == "slurm":
-        directives = ["--requeue", f"--signal=B:USR1@{margin}"]
+        directives = ["--requeue", f"--signal=B:USR1@{margin}", "--open-mode=append"]
         alarm, again = "", 'scontrol requeue "$SLURM_JOB_ID"'
     else:
         directives = []
         alarm = f"(sleep {seconds - margin} && kill -USR1 $$) &\n"
-        again = f"{_SUBMIT[spec.kind]} < {shlex.quote(str(folder / LOGS / SCRIPT))}"
+        again = f"cd {shlex.quote(str(folder / LOGS))} && {_SUBMIT[spec.kind]} < {SCRIPT}"
     body = f"""
 saved() {{ cat {shlex.quote(str(folder))}/journal/*.jsonl 2>/dev/null | grep -c '"outcomes"'; }}
 before=$(saved) idle={shlex.quote(str(folder / LOGS / IDLE))}
@@ -48,8 +49,26 @@ if [ -n "${{out_of_time:-}}" ] && {{ [ $status = {RESUMABLE} ] || [ $status -gt 
     fi
 fi
 exit $status"""
+    directives.append(f"-o {SYSTEM_LOG}")  # beside the script, because it is submitted from there
     resources = 1, spec.driver_memory or spec.memory or DEFAULT_MEMORY, seconds
     return queue_job(spec, "driver", body, folder / LOGS / "driver.log", resources, directives).job_script() + "\n"
+
+
+def dry_run_text(spec: ClusterSpec, script: str, folder: Path) -> str:
+    """Both scripts, and all that they ask for."""
+    jobs, memory, driver_hours = (
+        count_worker_jobs(spec),
+        spec.memory or DEFAULT_MEMORY,
+        (spec.driver_walltime or spec.walltime) / 3600,
+    )
+    cores = jobs * spec.processes
+    total = cores * memory + (spec.driver_memory or memory)
+    return (
+        f"{script}\n# The driver then submits {jobs} worker jobs like this one.\n\n"
+        f"{worker_job(spec, 'worker-0', 'tls://DRIVER:PORT', folder).job_script()}\n"
+        f"# In total: {cores + 1} cores and {total / 1e9:.3g} GB of memory, for up to {driver_hours:.3g} hours "
+        f"({(cores + 1) * driver_hours:.4g} core hours) each time that the driver is queued."
+    )
 
 
 def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
@@ -59,7 +78,7 @@ def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
     (folder / LOGS).mkdir(parents=True, exist_ok=True)
     (folder / LOGS / IDLE).unlink(missing_ok=True)
     write_text(folder / LOGS / SCRIPT, script)
-    answer = subprocess.run([program], input=script, capture_output=True, text=True)
+    answer = subprocess.run([program], input=script, capture_output=True, text=True, cwd=folder / LOGS)
     if answer.returncode:
         raise RunError(f"{program} refused the job: {answer.stderr.strip()}")
     return f"{answer.stdout.strip()}\nThe driver's log will be {folder / LOGS / 'driver.log'}"

@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import os
+import re
 import shlex
 import sys
 from functools import partial
@@ -11,20 +13,15 @@ from typing import Any
 from cvdist.cluster import credentials
 from cvdist.cluster.managed import launcher_arguments, reachable_host
 from cvdist.cluster.remote import RemoteCluster
-from cvdist.cluster.spec import ClusterSpec
+from cvdist.cluster.spec import DEFAULT_MEMORY, DEFAULT_WORKERS, ClusterSpec
 from cvdist.compat.dask import set_job_command
 from cvdist.errors import InputError, import_extra
 
-DEFAULT_WORKERS = 4
-DEFAULT_MEMORY = 4 * 10**9
 LOGS = "logs"
-# The script sends its own output to a log, because each system reads paths in directives in its own way.
-_NO_OWN_LOG = {
-    "slurm": ["-o /dev/null"],
-    "pbs": ["-o /dev/null", "-j oe", "-V"],
-    "sge": ["-o /dev/null", "-j y", "-V", "-S /bin/bash"],
-    "lsf": ["-o /dev/null"],
-}
+# The command that lists a job, and what it says of one that has gone.
+_STATUS = {"slurm": ("squeue", "-h", "-j", "Invalid job id"), "sge": ("qstat", "-j", "do not exist")}
+# A script sends its output to a log by itself, because each system reads paths in directives in its own way.
+_DIRECTIVES = {"slurm": [], "pbs": ["-j oe", "-V"], "sge": ["-V", "-S /bin/bash"], "lsf": []}
 
 
 def queue_job(
@@ -36,20 +33,31 @@ def queue_job(
     minutes = math.ceil(seconds / 60)
     clock = f"{minutes // 60:02}:{minutes % 60:02}"
     options: dict[str, Any] = {
-        "job_name": _directive_word(f"{spec.name}-{role}"),
+        "job_name": _job_name(spec, role),
         "queue": spec.queue and _directive_word(spec.queue),
         "account" if spec.kind in ("slurm", "pbs") else "project": spec.account and _directive_word(spec.account),
         "walltime": clock if spec.kind == "lsf" else f"{clock}:00",
-        "job_extra_directives": [*_NO_OWN_LOG[spec.kind], *directives, *spec.directives],
-        "job_script_prologue": [f"exec >>{shlex.quote(str(log))} 2>&1", *spec.setup],
+        "job_extra_directives": [*_DIRECTIVES[spec.kind], *directives, *spec.directives],
+        "job_script_prologue": [f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())}", *spec.setup],
     }
-    if spec.kind == "lsf":
-        options.update(use_stdin=True, lsf_units="mb")
-    if spec.kind == "sge":
-        options["resource_spec"] = f"m_mem_free={math.ceil(memory / cores / 2**20)}M"
+    if spec.kind == "lsf":  # dask-jobqueue quotes the account, and reads the site's unit of memory from lsf.conf
+        options.update(use_stdin=True, project=spec.account)
+    if spec.kind == "sge":  # every installation knows mem_free, which counts for each slot
+        options["resource_spec"] = f"mem_free={math.ceil(memory / cores / 2**20)}M"
+        options["job_extra_directives"][:0] = (
+            [f"-pe {_directive_word(spec.parallel_environment)} {cores}"] if cores > 1 else []
+        )
     job = job_class(name=role, cores=cores, processes=cores, memory=memory, shebang="#!/usr/bin/env bash", **options)
     set_job_command(job, body)
     return job
+
+
+def _job_name(spec: ClusterSpec, role: str) -> str:
+    name = _directive_word(f"{spec.name}-{role}")
+    if spec.kind not in ("sge", "pbs"):
+        return name
+    plain = re.sub(r"[^\w.-]+", "_", name.strip('"'), flags=re.ASCII)  # these refuse spaces, and a digit in front
+    return plain if plain[0].isalpha() else f"cvdist-{plain}"
 
 
 def _directive_word(text: str) -> str:
@@ -69,11 +77,16 @@ def worker_job(spec: ClusterSpec, name: str, address: str, folder: Path) -> Any:
         str(_credentials_in(folder)),
         *launcher_arguments(name, spec.processes, memory * 9 // 10),
     ]
+    command += ["--ports", spec.ports] if spec.ports else []
     resources = spec.processes, memory * spec.processes, spec.walltime
-    never_requeue = ["--no-requeue"] if spec.kind == "slurm" else []
+    directives = ["-o /dev/null", *(["--no-requeue"] if spec.kind == "slurm" else [])]
     return queue_job(
-        spec, "worker", f"exec {shlex.join(command)}", folder / LOGS / f"{name}.log", resources, never_requeue
+        spec, "worker", f"exec {shlex.join(command)}", folder / LOGS / f"{name}.log", resources, directives
     )
+
+
+def count_worker_jobs(spec: ClusterSpec) -> int:
+    return math.ceil((spec.workers or DEFAULT_WORKERS) / spec.processes)
 
 
 def _credentials_in(folder: Path) -> Path:
@@ -87,12 +100,12 @@ class _WorkerJob:
         self.start, self.close = self._job.start, self._job.close
 
     async def has_ended(self) -> str | None:
-        if self._kind != "slurm":
+        if self._kind not in _STATUS:
             return None
-        pipes: dict[str, Any] = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE}
-        squeue = await asyncio.create_subprocess_exec("squeue", "-h", "-j", self._job.job_id, **pipes)
-        listed, complaint = await squeue.communicate()
-        if listed.strip() or (squeue.returncode and b"Invalid job id" not in complaint):
+        (*command, unknown), pipes = _STATUS[self._kind], asyncio.subprocess.PIPE
+        asking = await asyncio.create_subprocess_exec(*command, self._job.job_id, stdout=pipes, stderr=pipes)
+        listed, complaint = await asking.communicate()
+        if unknown.encode() not in listed + complaint and (listed.strip() or asking.returncode):
             return None
         return f"job {self._job.job_id} ended before it connected; see {self._log}"
 
@@ -105,9 +118,9 @@ class QueueCluster(RemoteCluster):
         self._spec, self._folder = spec, folder.resolve()
         worker_job(spec, "trial", "", self._folder)  # bad options fail here, before anything starts
         (folder / LOGS).mkdir(exist_ok=True)
-        super().__init__(reachable_host(spec.host, spec.interface), dashboard)
+        super().__init__(reachable_host(spec.host, spec.interface), dashboard, spec.ports)
         credentials.save(self.credentials, _credentials_in(folder))
-        names = [f"worker-{number}" for number in range(math.ceil((spec.workers or DEFAULT_WORKERS) / spec.processes))]
+        names = [f"worker-{number}" for number in range(count_worker_jobs(spec))]
         self.launch({name: partial(_WorkerJob, spec, name, self.address, self._folder) for name in names})
 
     def awaiting(self) -> str:

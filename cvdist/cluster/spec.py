@@ -8,16 +8,18 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from cvdist import settings
 
 QUEUE_KINDS = ("slurm", "pbs", "sge", "lsf")
+DEFAULT_WORKERS, DEFAULT_MEMORY = 4, 4 * 10**9  # in a queue, and on Kubernetes
 _QUEUE_KEYS = {
     "processes", "walltime", "driver_walltime", "driver_memory", "queue", "account", "name", "directives", "setup",
-    "python", "host", "interface",
+    "python", "host", "interface", "ports",
 }  # fmt: skip
 _KEYS = {
-    "local": set(),
+    "local": {"ports"},
     "existing": {"scheduler", "tls_ca", "tls_cert", "tls_key"},
-    "ssh": {"hosts", "python", "host", "interface", "username", "port", "key", "known_hosts"},
+    "ssh": {"hosts", "python", "host", "interface", "username", "port", "key", "known_hosts", "ports"},
     "kubernetes": {"image", "name", "namespace", "volume", "driver_memory", "python"},
     **dict.fromkeys(QUEUE_KINDS, _QUEUE_KEYS),
+    "sge": _QUEUE_KEYS | {"parallel_environment"},
 }
 
 
@@ -32,6 +34,18 @@ def _walltime(value: Any) -> Any:
     if isinstance(value, str) and (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
         return sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1)))
     return round(settings.seconds(value, 'A walltime, such as "02:00:00" or "2h",'))
+
+
+def port_range(text: str | None) -> range:
+    """The ports to try. Without a range, the system chooses."""
+    low, _, high = (text or "0-0").replace(":", "-").partition("-")
+    return range(int(low), int(high) + 1)
+
+
+def _ports(text: str) -> str:
+    if not re.fullmatch(r"\d+ ?[-:] ?\d+", text) or not 0 < (ports := port_range(text)).start < ports.stop - 1 < 2**16:
+        raise ValueError('must be a range of ports, such as "9000-9100"')
+    return f"{ports[0]}-{ports[-1]}"
 
 
 Line = Annotated[str, AfterValidator(_one_line)]
@@ -65,6 +79,8 @@ class ClusterSpec(Section):
     python: Line | None = None
     host: Line | None = None
     interface: Line | None = None
+    ports: Annotated[str, AfterValidator(_ports)] | None = None
+    parallel_environment: Line = "smp"
     hosts: list[Line] = []
     username: Line | None = None
     port: int | None = Field(default=None, ge=1, le=65535)
@@ -83,6 +99,11 @@ class ClusterSpec(Section):
     def _has_the_keys_of_its_kind(self) -> Self:
         if foreign := self.model_fields_set - _KEYS[self.kind] - {"kind", "workers", "memory", "worker_timeout"}:
             raise ValueError(f"kind = {self.kind!r} does not use {', '.join(sorted(foreign))}; remove it or set kind")
+        listeners = 1 + (
+            self.processes if self.kind in QUEUE_KINDS else -(-(self.workers or 1) // (len(self.hosts) or 1))
+        )
+        if self.ports and len(port_range(self.ports)) < listeners:
+            raise ValueError(f"ports must hold at least {listeners}: one for the driver and each worker on a machine")
         needed = {"existing": "scheduler", "ssh": "hosts", "kubernetes": "image"}.get(self.kind)
         if needed and not getattr(self, needed):
             raise ValueError(f"kind = {self.kind!r} needs the key {needed!r}")

@@ -55,7 +55,7 @@ class HostListCluster(RemoteCluster):
 
     def __init__(self, spec: ClusterSpec, base: Path, dashboard: bool) -> None:
         import_extra("asyncssh", "ssh")
-        super().__init__(reachable_host(spec.host, spec.interface), dashboard)
+        super().__init__(reachable_host(spec.host, spec.interface), dashboard, spec.ports)
         self._hosts = spec.hosts
         options = {
             "username": spec.username,

@@ -58,6 +58,7 @@ class WorkerSettings:
     name: str = "local"
     address: str = ""
     credentials: Any = None
+    ports: str | None = None
     log_level: int = logging.CRITICAL + 1
 
 
@@ -88,6 +89,7 @@ async def _serve_scheduler(settings: WorkerSettings, name: str) -> NoReturn:
     worker = await Worker(
         settings.address,
         host=get_ip(urlsplit(settings.address).hostname),  # facing the driver; the default is every interface
+        port=settings.ports and settings.ports.replace("-", ":"),
         name=name,
         nthreads=1,
         security=credentials.security_from(settings.credentials),
@@ -187,6 +189,7 @@ def main() -> NoReturn:
     parser.add_argument("--credentials", help="a file with the run's TLS credentials")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--memory", type=int, help="bytes for each worker")
+    parser.add_argument("--ports", help="the only ports to listen on, such as 9000-9100")
     parser.add_argument("--name", default="local")
     parser.add_argument("--patient", action="store_true", help="wait for a driver that restarts")
     given = parser.parse_args()
@@ -195,7 +198,11 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
     _preload()
     if given.address:
-        invitation = {"address": given.address, "credentials": credentials.load(given.credentials)}
+        invitation = {
+            "address": given.address,
+            "credentials": credentials.load(given.credentials),
+            "ports": given.ports,
+        }
     else:
         invitation = json.loads(sys.stdin.readline())
     scheduler = _Scheduler(invitation["address"], given.patient)

@@ -1,6 +1,8 @@
 """What XGBoost's and LightGBM's estimators keep private."""
 
-from collections.abc import Callable
+import ctypes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -14,6 +16,18 @@ def library_of(model: Any) -> str:
         if package in ("xgboost", "lightgbm", "catboost") or kind.__name__.startswith("HistGradientBoosting"):
             return package
     return ""
+
+
+@contextmanager
+def one_lightgbm_thread() -> Iterator[None]:
+    """LightGBM asks OpenMP for every core, whatever limit is set there."""
+    library, before = private("lightgbm.basic", "_LIB"), ctypes.c_int()
+    private(library, "LGBM_GetMaxThreads")(ctypes.byref(before))
+    private(library, "LGBM_SetMaxThreads")(1)
+    try:
+        yield
+    finally:
+        library.LGBM_SetMaxThreads(before.value)
 
 
 def set_booster(model: Any, booster: Any) -> None:

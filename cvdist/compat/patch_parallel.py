@@ -25,6 +25,7 @@ Delayed = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
 _CALLBACK_KEYWORDS = ("caller", "callback_ctx", "callback_params")
 _reading: ContextVar[bool] = ContextVar("cvdist_reading_calls", default=False)
+refitting: ContextVar[Callable[..., Any] | None] = ContextVar("cvdist_refit", default=None)
 
 
 class Request(NamedTuple):
@@ -57,7 +58,17 @@ class WithoutIdleCallbacks:
 
 def _clone_later(estimator: Any, **keywords: Any) -> Any:
     # scikit-learn clones once a pair before it hands the pair over. Our workers do that themselves.
-    return estimator if _reading.get() else clone(estimator, **keywords)
+    if _reading.get():
+        return estimator
+    twin = clone(estimator, **keywords)
+    if (refit := refitting.get()) and not keywords and hasattr(twin, "__dict__"):
+        twin.fit = functools.partial(_refit, refit, twin)  # of the copies that a search makes, it fits only the winner
+    return twin
+
+
+def _refit(refit: Callable[..., Any], model: Any, X: Any, y: Any = None, **params: Any) -> None:
+    del model.fit
+    refit(model, X, y, params)
 
 
 def _delayed(function: Callable[..., Any]) -> Callable[..., Delayed]:

@@ -15,8 +15,11 @@ class Costs:
         self._expected: dict[int, float] = defaultdict(float)
         self.typical: float | None = None  # a pair's own work, lately
         self._typical_shared = 0.0
+        self.mean, self._count = 0.0, 0  # of all that pairs have taken
 
     def learn(self, item: PairRef, outcome: Outcome) -> None:
+        self._count += 1
+        self.mean += (outcome.seconds - self.mean) / self._count
         own = outcome.seconds - outcome.shared_seconds
         if self.knows(item) and not outcome.shared_seconds:
             self._took[item.fold] += own

@@ -18,27 +18,27 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 from distributed import KilledWorker
 from sklearn import get_config
 
 from cvdist.cluster.base import Cluster
 from cvdist.engine import package_check
+from cvdist.engine.delivery import Delivery
+from cvdist.engine.demand import Backlog, Demand
 from cvdist.engine.pool import Event, Slot
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError, RunError
 from cvdist.pairs import Batch, Reply, RoundInputs, SearchData
 from cvdist.usercode import Sources
-from cvdist.worker import captured_warnings, payload
+from cvdist.worker import captured_warnings
 from cvdist.worker.held_code import HeldCode
 from cvdist.worker.state import Context
 
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.2
-INLINE_BYTES = 200_000  # smaller payloads ride inside a task
 STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
 ALL_PAUSED_SECONDS = 30
 MAX_FAILED_DELIVERIES = 4
@@ -65,6 +65,7 @@ class _Link:
     running: set[asyncio.Task[None]] = field(default_factory=set)
     usable_at: float = 0.0  # when it was last seen able to work
     paused: bool = False
+    is_retiring: bool = False
 
 
 class DaskPool:
@@ -75,7 +76,8 @@ class DaskPool:
         self._name, self._count, self._task = uuid.uuid4().hex[:12], 0, _by_value()
         here = (list(sys.path), os.getcwd(), dict(os.environ)) if cluster.scratch else ()
         self._context = pickle.dumps(Context(get_config(), captured_warnings.pack_filters(), sources, *here))
-        self._payloads: list[payload.Payload] = []
+        self._delivery = Delivery(cluster, self._key, self._call)
+        self._demand = Demand(cluster.client, self._name) if cluster.shows_demand else None
         self._packages = package_check.PackageCheck(sources)
         self._links: dict[str, _Link] = {}
         self._refused: set[str] = set()
@@ -87,29 +89,19 @@ class DaskPool:
         self._watcher: Any = None
         self._in_flight = 0
         self._idle_since: float | None = None
-        self._add_payload(replace(data, scorer=HeldCode(data.scorer)))
+        X = None if isinstance(data.X, RemoteTable) else data.X
+        self._delivery.add(replace(data, X=X, scorer=HeldCode(data.scorer), inspect=HeldCode(data.inspect)))
+        if X is None and data.X is not None:
+            self._delivery.add_from_workers(data.X.gathered)
 
     def add(self, inputs: RoundInputs) -> None:
-        self._add_payload(HeldCode(inputs))
+        self._delivery.add(HeldCode(inputs))
         self._idle_since = None
         if self._watcher is None:
             if not self._cluster.scratch:
                 self._packages.learn(inputs.candidates.values())
             self._client.sync(self._look_around, first=True)
             self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._client.loop.asyncio_loop)
-
-    def _add_payload(self, contents: SearchData | HeldCode) -> None:
-        try:
-            frames = payload.pack(contents)
-        except Exception as error:
-            raise InputError(
-                f"The estimator, scorer or data cannot be sent to workers: {error}. "
-                "Remove the part that cannot be pickled, or run in this process with n_jobs=1."
-            ) from error
-        if self._cluster.scratch and sum(map(len, frames)) > INLINE_BYTES:
-            self._payloads.append(payload.store(frames, self._cluster.scratch / self._key("payload")))
-        else:
-            self._payloads.append(frames)
 
     def _key(self, kind: str) -> str:
         self._count += 1
@@ -121,6 +113,12 @@ class DaskPool:
     def submit(self, slot: Slot, batch: Batch) -> None:
         self._in_flight += 1
         self._client.loop.add_callback(self._run, slot, batch)
+
+    def show(self, backlog: Backlog | None) -> None:
+        if self._demand and backlog:
+            self._demand.show(backlog, has_workers=bool(self._links))
+        elif self._demand:
+            self._demand.clear()
 
     def wait(self) -> list[Event]:
         self._cluster.maintain()
@@ -143,7 +141,10 @@ class DaskPool:
         if not idle or self._idle_since is None:
             self._idle_since, self._next_message = now, min(FIRST_WAITING_MESSAGE_SECONDS, self._worker_timeout / 2)
             return
-        waited, paused = now - self._idle_since, [name for name, link in list(self._links.items()) if link.paused]
+        waited, paused = (
+            now - self._idle_since,
+            [name for name, link in list(self._links.items()) if link.paused and not link.is_retiring],
+        )
         if paused and waited > min(ALL_PAUSED_SECONDS, self._worker_timeout):
             raise RunError(
                 f"Every worker is paused because its memory is nearly full ({', '.join(paused)}). A fit may be "
@@ -164,10 +165,8 @@ class DaskPool:
             self._watcher.cancel()
         with suppress(Exception):  # the scheduler may be gone
             self._client.sync(self._let_go, callback_timeout=2)
-        for each in self._payloads:
-            if isinstance(each, tuple):
-                with suppress(OSError):  # Windows keeps a file that a worker still maps, until the cluster closes
-                    Path(each[0]).unlink()
+        self.show(None)
+        self._delivery.close()
         if self._in_flight:
             self._cluster.abandon_running_fits()
 
@@ -208,6 +207,7 @@ class DaskPool:
                 self._client.loop.add_callback(self._vet, address)
         for address, link in self._links.items():
             link.paused = workers[address]["status"] != "running"
+            link.is_retiring = workers[address]["status"].startswith("closing")
             if not link.paused or workers[address]["metrics"].get("task_counts", {}).get("executing"):
                 link.usable_at = now
             elif now - link.usable_at > STUCK_SECONDS:
@@ -250,9 +250,18 @@ class DaskPool:
             self._futures.pop(self._collected.pop()).release()
         return future
 
+    async def _call(self, worker: str, name: str, *arguments: Any) -> Any:
+        future = self._submit(worker, name, *arguments)
+        try:
+            return await future
+        finally:
+            self._futures.pop(future.key, future).release()
+
     async def _state(self, worker: str, link: _Link) -> Any:
         async with link.lock:
-            if new := [await self._for_sending(each, worker) for each in self._payloads[link.payloads_sent :]]:
+            if new := [
+                await self._delivery.form_for(worker, each) for each in self._delivery.payloads[link.payloads_sent :]
+            ]:
                 previous, link.state = (
                     link.state,
                     self._submit(worker, "add_payloads", link.state or self._context, *new),
@@ -261,15 +270,6 @@ class DaskPool:
                 if previous is not None:
                     del self._futures[previous.key]
             return link.state
-
-    async def _for_sending(self, contents: payload.Payload, worker: str) -> payload.Payload:
-        if isinstance(contents, tuple):
-            return contents
-        if sum(map(len, contents)) <= INLINE_BYTES:
-            return list(map(bytes, contents))
-        frames = {self._key("frame"): np.frombuffer(frame, np.uint8) for frame in contents}
-        sent = await self._client.scatter(frames, workers=[worker], direct=self._cluster.reaches_directly(worker))
-        return [sent[key] for key in frames]
 
     async def _run(self, slot: Slot, batch: Batch) -> None:
         link, task = self._links.get(slot.worker), asyncio.current_task()
@@ -301,6 +301,8 @@ class DaskPool:
 
     def _failed_delivery(self, worker: str, error: BaseException) -> Reply:
         self._failed_deliveries[worker] += isinstance(error, OSError)
+        if isinstance(error, KilledWorker) and not str(error.task).startswith("cvdist_data"):
+            return Reply(raised=RunError(f"Workers die while they load the table, so they need more memory. {error}"))
         if self._failed_deliveries[worker] < MAX_FAILED_DELIVERIES:
             return Reply()
         return Reply(raised=RunError(f"Cannot send the data to the worker {worker}: {error}. Check the firewall."))

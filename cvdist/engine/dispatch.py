@@ -41,6 +41,7 @@ class Dispatcher:
                 late, self._deadline = self._pending.drop_unbegun(), None
                 continue
             self._fill()
+            self._pool.show(self._pending.backlog())
             events = self._pool.wait()
             record([each for event in events for each in self._settle(event)], len(self._slots))
             for _, _, reply in events:
@@ -48,6 +49,7 @@ class Dispatcher:
                     if reply.traceback:
                         reply.raised.__traceback__ = Traceback.from_dict(reply.traceback).as_traceback()
                     raise reply.raised
+        self._pool.show(None)
         return late
 
     def _fill(self) -> None:

@@ -138,7 +138,10 @@ class Journal:
         return self._notes.get(key)
 
     def notes(self, prefix: str) -> list[Any]:
-        return [value for key, value in self._notes.items() if key.startswith(prefix)]
+        return list(self.notes_by_key(prefix).values())
+
+    def notes_by_key(self, prefix: str) -> dict[str, Any]:
+        return {key: value for key, value in self._notes.items() if key.startswith(prefix)}
 
     def add_note(self, key: str, value: Any) -> None:
         self._append({"notes": {key: value}})

@@ -11,6 +11,7 @@ from collections.abc import Hashable, Iterator
 from itertools import accumulate, islice
 
 from cvdist.engine.costs import Costs
+from cvdist.engine.demand import Backlog
 from cvdist.pairs import Batch, Fault, Outcome, PairRef
 
 BATCH_SECONDS = 0.35  # so a pair of 0.2 s or more travels by itself
@@ -41,6 +42,7 @@ class PendingPairs:
         self._losses: Counter[int] = Counter()
         self.pending = len(self._shared) + len(loose)
         self.begun: set[int] = set()
+        self._total, self._finished, self._began = self.pending, 0, time.monotonic()
 
     def take(self, slot: Hashable, slots: int, ahead: bool = False) -> Batch | None:
         """The slot's next batch. With `ahead` it is still busy, and gets one only to hide the round trip."""
@@ -145,6 +147,7 @@ class PendingPairs:
         return best
 
     def finished(self, item: PairRef, outcome: Outcome) -> None:
+        self._finished += 1
         self._costs.learn(item, outcome)
         self._suspects.discard(item.candidate)
 
@@ -200,6 +203,11 @@ class PendingPairs:
 
     def _groups(self) -> Iterator[PairGroup]:
         yield from (*self._waiting, *self._owned.values(), self._loose, self._solo)
+
+    def backlog(self) -> Backlog:
+        """Until a pair has finished, each is taken to last as long as the first have run."""
+        each = max(1.0, time.monotonic() - self._began) if self._costs.typical is None else self._costs.mean
+        return Backlog(self.pending, self.pending * each, self._finished / max(1, self._total))
 
     def seconds_owed(self) -> float:
         """The work left for candidates that have begun, with what the workers are doing now."""

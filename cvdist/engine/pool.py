@@ -8,6 +8,7 @@ import joblib
 from sklearn import config_context, get_config
 
 from cvdist.cluster.base import Cluster, JoblibBackend
+from cvdist.engine.demand import Backlog
 from cvdist.pairs import Batch, Reply, RoundInputs, SearchData
 from cvdist.usercode import Sources
 from cvdist.worker import fit_context
@@ -39,6 +40,9 @@ class Pool(Protocol):
 
     def submit(self, slot: Slot, batch: Batch) -> None: ...
 
+    def show(self, backlog: Backlog | None) -> None:
+        """Tell whoever may add workers what is left of the round, or that it is over."""
+
     def wait(self) -> list[Event]:
         """What has finished. Returns within a moment even if nothing has."""
 
@@ -62,6 +66,9 @@ class InProcess:
     def submit(self, slot: Slot, batch: Batch) -> None:
         self._submitted.append((slot, batch))
 
+    def show(self, backlog: Backlog | None) -> None:
+        """There are no more workers to be had."""
+
     def wait(self) -> list[Event]:
         slot, batch = self._submitted.pop()
         return [Event(slot, batch, _run(self._state, batch, list(warnings.filters)))]
@@ -73,11 +80,11 @@ class InProcess:
 class JoblibPool(InProcess):
     """Runs batches on the joblib backend that the caller has chosen, a wave at a time."""
 
-    def __init__(self, data: SearchData, workers: int) -> None:
+    def __init__(self, data: SearchData, workers: int, backend: str | None = None) -> None:
         super().__init__(data)
         self._state.threaded = True
         self._stack, self._workers = ExitStack(), workers
-        self._parallel = self._stack.enter_context(joblib.Parallel(workers, batch_size=1))
+        self._parallel = self._stack.enter_context(joblib.Parallel(workers, backend, batch_size=1))
 
     def slots(self) -> list[Slot]:
         return [Slot("joblib", number) for number in range(2 * self._workers)]  # so that a wave ends more evenly
@@ -103,6 +110,10 @@ def _run(state: WorkerState, batch: Batch, filters: list[Any]) -> Reply:
 
 
 def open_pool(cluster: Cluster | JoblibBackend | None, data: SearchData, sources: Sources, timeout: float) -> Pool:
+    if getattr(data.X, "is_streamed", False):
+        from cvdist.engine.streaming import StreamingPool
+
+        return StreamingPool(data)
     if cluster is None:
         return InProcess(data)
     if isinstance(cluster, JoblibBackend):

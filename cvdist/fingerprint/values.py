@@ -22,7 +22,7 @@ from cvdist.usercode import is_user_module
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), range})
 _SETTINGS_AND_CODE = (*_SCALARS, tuple, frozenset, type, FunctionType)
-_KNOWN_BY_VERSION = frozenset({"sklearn", "numpy", "scipy", "pandas", "pyarrow", "xgboost", "lightgbm"})
+_KNOWN_BY_VERSION = frozenset({"sklearn", "numpy", "scipy", "pandas", "pyarrow", "xgboost", "lightgbm", "catboost"})
 # These say where a process runs, and differ between attempts at the same job.
 _PASSING_VARIABLES = re.compile(r"TE?MP(DIR)?|HOST(NAME)?|PWD|(SLURM|PBS|LSB|SGE|JOB|CUDA|KUBERNETES|DASK|OMP)_.*")
 _CLASS_BOOKKEEPING = frozenset({
@@ -46,6 +46,10 @@ class Fingerprinter:
 
     def __call__(self, *values: Any) -> str:
         return xxh3_128_hexdigest(self._describe(values).encode(errors="backslashreplace"))
+
+    def text_of(self, value: Any) -> str:
+        """What stands for the value in any fingerprint that holds it."""
+        return self._describe(value)
 
     def _describe(self, value: Any) -> str:
         if type(value) in _SCALARS:
@@ -79,6 +83,8 @@ class Fingerprinter:
             return f"set{sorted(map(self._describe, value))}"
         if kind in (np.ndarray, np.memmap):
             return self._array(value)
+        if hasattr(kind, "fingerprint_text"):  # a table that was described where it lies
+            return value.fingerprint_text
         return self(self._state(value))
 
     def _array(self, array: np.ndarray) -> str:

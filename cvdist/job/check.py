@@ -8,12 +8,17 @@ from cvdist.cluster.spec import ClusterSpec
 from cvdist.job.run import options_for
 from cvdist.job.spec import Job
 
+IDLE_BYTES = 300_000_000
+WORKER_COPIES = DRIVER_COPIES = 3  # of the table, with automatic preprocessing
+
 
 def check(job: Job) -> tuple[str, bool]:
     """The findings, and whether every model's trial fit worked."""
     # On this machine whatever the job's cluster, and on a worker so that a crash is a finding too.
     here = ClusterSpec(workers=min(usable_cores(), max(1, len(job.spec.models) or 3)))
     with for_job(here, job.folder, Path(), dashboard=False, use_active=False) as find_cluster:
+        from dask.sizeof import sizeof
+
         from cvdist.engine.evaluator import Evaluator
         from cvdist.engine.progress import say_seconds
         from cvdist.job.prepare import prepare
@@ -55,5 +60,11 @@ def check(job: Job) -> tuple[str, bool]:
     lines.append(
         f"\nEstimated time: about {say_seconds(seconds / workers)} for {pairs:,} pairs on {workers} workers, "
         "before any work is shared."
+    )
+    table = sizeof(experiment.X)
+    lines.append(
+        f"Estimated memory: the table takes {table / 1e9:.2f} GB. A worker needs about "
+        f"{(IDLE_BYTES + WORKER_COPIES * table) / 1e9:.1f} GB besides its model, and the driver about "
+        f"{(IDLE_BYTES + DRIVER_COPIES * table) / 1e9:.1f} GB."
     )
     return "\n".join(lines), all(outcome.status == "ok" for outcome in outcomes)

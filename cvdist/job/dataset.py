@@ -107,7 +107,7 @@ def read_files(job: Job, messages: Messages) -> list[Labelled]:
     data = job.spec.data
     if data.target is None and not data.path.startswith("sklearn:"):
         raise InputError("data.target: this key is required. It names the column to predict.")
-    return [_labelled_rows(job, path, messages) for path in filter(None, [data.path, _test_file(job)])]
+    return [_labelled_rows(job, path, messages) for path in filter(None, [data.path, test_file_of(job)])]
 
 
 def load_dataset(
@@ -188,12 +188,11 @@ def _are_integers(table: RawTable, name: str) -> bool:
     return all(str(cell).strip().isdigit() for cell in table.cells[name][:100].to_pylist())
 
 
-def _test_file(job: Job) -> str | None:
+def test_file_of(job: Job) -> str | None:
     test = job.spec.split.test
     if isinstance(test, str) and re.fullmatch(r"0?\.\d+|0", test):
-        raise InputError(
-            f'test = "{test}" in [split] is text. Write {float(test):g} without quotes.{line_of("split.test", job.text)}'
-        )
+        line = line_of("split.test", job.text)
+        raise InputError(f'test = "{test}" in [split] is text. Write {float(test):g} without quotes.{line}')
     is_file = isinstance(test, str) and (
         not job.spec.split.time or test.lower().endswith(_TABLE_SUFFIXES) or "/" in test
     )

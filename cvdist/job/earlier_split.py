@@ -1,6 +1,5 @@
 """A resumed run keeps its split, whatever would be chosen for a new one."""
 
-from collections.abc import Callable
 from typing import Any
 
 from cvdist.engine.evaluator import key_of_data
@@ -8,12 +7,12 @@ from cvdist.engine.journal import Journal
 from cvdist.engine.saved_pairs import SavedPairs
 from cvdist.fingerprint import Fingerprinter
 from cvdist.job.dataset import Labelled
-from cvdist.job.leaks.choice import SplitChoice
 from cvdist.job.spec import JobSpec
 from cvdist.pairs import SearchData
 from cvdist.settings import Options
 
 PREFIX = "split:"
+ANY_TABLE = "any"  # in the place of a key
 
 
 def note_key(spec: JobSpec, files: list[Labelled]) -> str:
@@ -25,14 +24,14 @@ def note_key(spec: JobSpec, files: list[Labelled]) -> str:
     )
 
 
-def noted_choice(journal: Journal | None, key: str) -> SplitChoice | None:
-    noted: Any = journal and journal.note(key)
-    return SplitChoice(**noted) if noted else None
+def noted_choices(journal: Journal | None) -> dict[str, Any]:
+    return journal.notes_by_key(PREFIX) if journal else {}
 
 
-def began_before_splits_were_chosen(journal: Journal | None, with_random_split: Callable[[], SearchData]) -> bool:
+def is_of_format_1(journal: Journal | None) -> bool:
     """Format 1 began without a note of the split, which was then always the job's own."""
-    if journal is None or journal.notes(PREFIX):
-        return False
-    data = with_random_split()
+    return journal is not None and journal.has_search("") and not journal.notes(PREFIX)
+
+
+def has_scores_for(journal: Journal, data: SearchData) -> bool:
     return journal.has_search(SavedPairs(journal, data, key_of_data(data), Options()).search_key)

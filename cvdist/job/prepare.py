@@ -1,21 +1,22 @@
 """From a job to an experiment that is ready to run. All bad input is found here, before any fit."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from cvdist.engine.journal import Journal
 from cvdist.errors import InputError
 from cvdist.job import defaults, earlier_split, models
-from cvdist.job.leaks.choice import SplitChoice
 from cvdist.job.modules import install_modules
 from cvdist.job.spec import Job, ModelSpec
-from cvdist.job.table import JobTable, TableReader
+from cvdist.job.table import JobTable, read_job_table
 from cvdist.job.template import written_out
 from cvdist.job.toml_text import parse_toml
 from cvdist.results import folder
 from cvdist.table.options import ReadOptions
 from cvdist.usercode import Sources
-from cvdist.workflow.config import Outputs, Strategy
+from cvdist.workflow.config import Messages, Outputs, Strategy
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.scoring.scorers import spoken_name
 
@@ -28,7 +29,6 @@ class Prepared:
     table: JobTable
     experiment: Experiment
     sources: Sources
-    split_key: str  # under which the journal notes the choice of split
 
     def details(self) -> dict[str, Any]:
         """The entries of result.json that only a job has."""
@@ -37,36 +37,35 @@ class Prepared:
         reading = self.job.spec.data.model_dump(include=ReadOptions.model_fields.keys() - {"types"})
         return {
             "columns": {"target": dataset.target, "used": used, "left_out": dataset.left_out},
-            "reading": reading | ({} if dataset.tables[0].has_header else {"header": False}),
+            "reading": reading | ({} if self.table.has_header else {"header": False}),
             "chosen_split": vars(choice) if choice else None,
             "job": self.job.text if self.job.file else written_out(self.job, self.table),
         }
 
     def column_types(self) -> dict[str, Any]:
         """What `predict` needs in order to read new rows as these were read, and to see where they differ."""
-        X, columns = (
-            self.experiment.X if self.job.spec.select.refit == "all" else self.experiment.X_train,
-            self.table.columns,
-        )
-        return {name: folder.column_facts(X[name], each.kind, each.style) for name, each in columns.items()}
+        X = self.experiment.X if self.job.spec.select.refit == "all" else self.experiment.X_train
+        return folder.facts_of(X, {name: (each.kind, each.style) for name, each in self.table.columns.items()})
 
 
-def prepare(job: Job, journal: Journal | None = None) -> Prepared:
-    """`journal` is that of an earlier attempt in the same folder."""
+def prepare(
+    job: Job, journal: Journal | None = None, on_workers: Callable[..., JobTable | None] | None = None
+) -> Prepared:
+    """`journal` is that of an earlier attempt in the same folder. `on_workers` may read the table there."""
     sources = install_modules(job)
-    reader = TableReader(job, models.task_of(models.checked_estimators(job), job.spec.data.task))
-    key = earlier_split.note_key(job.spec, reader.files)
-    table = reader.read(earlier_split.noted_choice(journal, key))
-    if (choice := table.choice) and earlier_split.began_before_splits_were_chosen(
-        journal, lambda: experiment_for(job, reader.read(SplitChoice())).data
-    ):
-        table = reader.read(SplitChoice(evidence=choice.evidence))
+    read = partial(read_job_table, job, models.task_of(models.checked_estimators(job), job.spec.data.task))
+    as_noted = partial(read, earlier_split.noted_choices(journal))
+    table = (on_workers and on_workers(job, as_noted)) or as_noted()
+    if journal and table.choice and earlier_split.is_of_format_1(journal):
+        as_before = read({earlier_split.ANY_TABLE: {"evidence": table.choice.evidence}})
+        if earlier_split.has_scores_for(journal, experiment_for(job, replace(as_before, messages=Messages())).data):
+            table = as_before
     if table.choice.evidence and not table.choice:
         table.messages.caveats.append(
             f"This run keeps the random split that it began with, which flatters the scores: {table.choice.evidence}. "
             "Run the job into a new folder to get a safe split."
         )
-    return Prepared(job, table, experiment_for(job, table), sources, key)
+    return Prepared(job, table, experiment_for(job, table), sources)
 
 
 def experiment_for(job: Job, table: JobTable) -> Experiment:
@@ -83,7 +82,7 @@ def experiment_for(job: Job, table: JobTable) -> Experiment:
     strategy = Strategy(
         **spec.search.model_dump(exclude={"fast"}), rule=spec.select.rule, threshold=spec.select.threshold
     )
-    outputs = Outputs(spec.select.refit, spec.select.importance, dataset.kept_columns())
+    outputs = Outputs(spec.select.refit, spec.select.importance, table.kept)
     with table.choice.explaining_errors():
         experiment = Experiment(
             table.X, dataset.rows, table.train, table.test, table.rule, spaces, strategy, messages, metrics,
@@ -96,7 +95,7 @@ def experiment_for(job: Job, table: JobTable) -> Experiment:
 
 def job_text_for(job: Job) -> str:
     """What `cvdist init` prints. A split or metric that cannot work is a caution, to be mended in that text."""
-    table = TableReader(job, models.task_of(models.checked_estimators(job), job.spec.data.task)).read()
+    table = read_job_table(job, models.task_of(models.checked_estimators(job), job.spec.data.task), {})
     try:
         experiment_for(job, table)
     except InputError as error:

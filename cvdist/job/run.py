@@ -5,6 +5,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -93,6 +94,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
 
     from cvdist.engine.evaluator import Evaluator
     from cvdist.engine.journal import Journal, is_ours
+    from cvdist.job.on_workers import read_where_it_stays
     from cvdist.job.prepare import prepare
     from cvdist.job.status import Status
     from cvdist.results import folder
@@ -103,10 +105,12 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     earlier = folder.SavedRun(out)  # a folder that cannot be read is refused now, not after the search
     with config_context(enable_metadata_routing=False), ExitStack() as stack:
         journal = stack.enter_context(Journal(out)) if is_ours(out) else None
-        prepared = prepare(job, journal)
+        prepared = prepare(
+            job, journal, partial(read_where_it_stays, find_cluster=find_cluster, timeout=options.worker_timeout)
+        )
         experiment, journal = prepared.experiment, journal or stack.enter_context(Journal(out))
-        if journal.note(prepared.split_key) is None:
-            journal.add_note(prepared.split_key, vars(prepared.table.choice))
+        if journal.note(prepared.table.split_key) is None:
+            journal.add_note(prepared.table.split_key, vars(prepared.table.choice))
         with Status(out).kept() as status:
             if talk:
                 _tell(experiment.messages.notes, experiment.messages.caveats)

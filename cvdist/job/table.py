@@ -2,12 +2,14 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from cvdist.errors import InputError
+from cvdist.job import earlier_split
 from cvdist.job.dataset import Dataset, Labelled, load_dataset, read_files
 from cvdist.job.features import read_features, training_columns
 from cvdist.job.leaks import records
@@ -29,10 +31,29 @@ class JobTable:
     columns: dict[str, Column]
     messages: Messages
     choice: SplitChoice
+    X: Any = None  # a frame, or a `RemoteTable`
+    kept: pd.DataFrame | None = None
+    has_header: bool = True
+    split_key: str = ""  # under which the journal notes the choice of split
 
-    @cached_property
-    def X(self) -> pd.DataFrame:
-        return pd.DataFrame({name: column.values for name, column in self.columns.items()}, copy=False)
+    def without_cells(self) -> "JobTable":
+        """The files' cells take more memory than the features, and are not needed again."""
+        self.kept, self.has_header = self.dataset.kept_columns(), self.dataset.tables[0].has_header
+        self.dataset.tables = []
+        for column in self.columns.values():
+            column.values = column.values[:0].copy()
+        return self
+
+
+def read_job_table(job: Job, task: str | None, noted: dict[str, Any]) -> JobTable:
+    """`noted` holds the splits that earlier attempts chose, by their keys."""
+    reader = TableReader(job, task)
+    key = earlier_split.note_key(job.spec, reader.files)
+    choice = noted.get(key, noted.get(earlier_split.ANY_TABLE))
+    table = replace(reader.read(choice and SplitChoice(**choice)), split_key=key).without_cells()
+    del reader
+    pa.default_memory_pool().release_unused()
+    return table
 
 
 class TableReader:
@@ -92,6 +113,7 @@ class TableReader:
     def _with_features(self, table: JobTable) -> JobTable:
         spec = self._job_with(table.choice).spec
         table.columns = read_features(table.dataset, table.columns, table.train, spec, table.messages)
+        table.X = pd.DataFrame({name: column.values for name, column in table.columns.items()}, copy=False)
         return table
 
     def _job_with(self, choice: SplitChoice) -> Job:

@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 
 from cvdist.engine import journal
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError, RunError
 from cvdist.files import explaining_write_errors, replacing, write_text
 from cvdist.results.result import Result
@@ -144,8 +145,14 @@ def _keep_previous(folder: Path) -> Path:
     return kept
 
 
-def column_facts(values: pd.Series, kind: str, style: dict[str, Any]) -> dict[str, Any]:
-    """What `predict` needs in order to read a column of new rows as this one was read, and to see where they differ."""
+def facts_of(X: Any, columns: dict[str, tuple[Any, dict[str, Any]]]) -> dict[str, Any]:
+    """What `predict` needs in order to read new rows as these were read, given each column's kind and style."""
+    if isinstance(X, RemoteTable) and columns:
+        return X.apply(partial(facts_of, columns=columns))
+    return {name: _column_facts(X[name], *about) for name, about in columns.items()}
+
+
+def _column_facts(values: pd.Series, kind: str, style: dict[str, Any]) -> dict[str, Any]:
     facts = {"kind": kind, "style": style, "gaps": float(pd.isna(values.array).mean())}
     if kind == "category":
         facts["labels"] = list(map(str, values.dropna().unique()))

@@ -4,6 +4,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
 from operator import length_hint
 from typing import Any
 
@@ -17,9 +18,12 @@ from cvdist.compat.patch_parallel import (
     ScikitHalvingRandom,
     WithoutIdleCallbacks,
     rebind,
+    refitting,
 )
+from cvdist.engine.remote_table import brought, left_on_cluster
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
+from cvdist.search.refit import refit_for
 from cvdist.search.rounds import check_size
 
 _fit = rebind(BaseSearchCV.fit, Parallel=EngineParallel)
@@ -30,13 +34,14 @@ class _OnEngine(BaseSearchCV):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
         check_size(self._count_candidates(), self.cv if type(self.cv) is int else getattr(self.cv, "n_splits", 1) or 1)
-        options = settings.current.get()
-        with checkpointed():
-            if not (options.race or options.fast or options.time_budget):
-                return _fit(self, X, y, **params)
-            with warnings.catch_warnings():  # skipped pairs are NaN by design
+        options, X = settings.current.get(), left_on_cluster(X, [self.estimator])
+        y, params = brought(y), {name: brought(value) for name, value in params.items()}
+        with checkpointed(), ExitStack() as stack:
+            stack.callback(refitting.reset, refitting.set(refit_for(self.estimator, X, self.n_jobs)))
+            if options.race or options.fast or options.time_budget:  # skipped pairs are NaN by design
+                stack.enter_context(warnings.catch_warnings())
                 warnings.filterwarnings("ignore", "One or more of the (test|train) scores are non-finite")
-                _fit(self, X, y, **params)
+            _fit(self, X, y, **params)
         if notes := self.__dict__.pop("_notes", None):
             self.cv_results_["note"] = np.array(notes, dtype=object)
         return self

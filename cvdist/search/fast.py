@@ -25,6 +25,7 @@ from cvdist.shortcuts.xgboost_rounds import XGBoostRounds
 
 STOPPED = "stopped early by fast"
 ROUGH_EFFORT = 0.25
+CANDIDATES_PER_FINALIST, MOST_FINALISTS = 16, 6
 FOREST_SHARE, LEAST_TREES = 0.15, 16
 LEAST_ROUNDS, LARGEST_RATE, MOST_COMPRESSION = 12, 0.3, 6
 _BOOSTERS = (GradientBoosting, HistogramBoosting, XGBoostRounds, LightGBMRounds)
@@ -32,13 +33,15 @@ _BOOSTERS = (GradientBoosting, HistogramBoosting, XGBoostRounds, LightGBMRounds)
 
 def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) -> SearchMethod[ScoreTable]:
     rough = _rough_versions(candidates)
-    screened = sorted({min(count, len(folds) - 1) for count in (1, 2, 3, 5)} - {0})
-    rounds = [
-        Round(
-            folds[:count], partial(_leaders, last=count == screened[-1], folds=len(folds)), STOPPED, rough, ROUGH_EFFORT
-        )
-        for count in screened
-    ]
+    # Trees' scores are noisy, and rough ones more so. They are also cheap, so more of them stay in.
+    noisy = any(new is not old or _is_tree(old) for old, new in zip(candidates, rough(candidates)))
+    screened = sorted({min(count, len(folds) - 1) for count in (1, 2, 3, 4, 6)} - {0})
+    finalists = min(MOST_FINALISTS, math.ceil(len(candidates) / CANDIDATES_PER_FINALIST)) if noisy else 1
+    rounds = []
+    for step, count in enumerate(screened):
+        kept = len(candidates) * 0.4 * 0.55**step if noisy else math.sqrt(len(candidates)) * 0.45**step
+        places = finalists if count == screened[-1] else max(finalists + (noisy or not step), math.ceil(kept))
+        rounds.append(Round(folds[:count], partial(_leaders, places=places), STOPPED, rough, ROUGH_EFFORT))
     table = yield from in_rounds(candidates, [*rounds, Round(folds)], judge)
     # A winner that fails on a later fold must not end the search.
     failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
@@ -49,15 +52,16 @@ def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) ->
     return table
 
 
-def _leaders(scores: np.ndarray, last: bool, folds: int) -> np.ndarray:
-    """The best few. Candidates with the very same scores are mostly equivalent, so they take only one place."""
+def _leaders(scores: np.ndarray, places: int) -> np.ndarray:
+    """The best few. Candidates with the very same scores are mostly equivalent, so two may share a place."""
     means = np.nan_to_num(scores.mean(axis=1), nan=-np.inf)
-    order = np.argsort(-means, kind="stable")
-    levels = np.unique(-means[np.isfinite(means)])
-    first = scores.shape[1] == 1
-    places = 1 if last else max(2, math.ceil(len(levels) ** 0.5)) if first else max(1, math.ceil(len(levels) / 2.5))
-    count = np.count_nonzero(-means <= levels[:places][-1]) if len(levels) else 0
-    return np.isin(np.arange(len(means)), order[: min(count, 1 if last else 2 * places)])
+    levels = np.unique(-means[np.isfinite(means)])[:places]
+    count = np.count_nonzero(-means <= levels[-1]) if len(levels) else 0
+    return np.isin(np.arange(len(means)), np.argsort(-means, kind="stable")[: min(count, 2 * places - 1)])
+
+
+def _is_tree(candidate: Candidate) -> bool:
+    return shortcut_for(innermost(candidate.estimator)[0]) is Trees
 
 
 def _rough_versions(candidates: list[Candidate]) -> Callable[[list[Candidate]], list[Candidate]]:

@@ -1,11 +1,14 @@
 """scikit-learn's cross-validation functions, evaluated by cvdist's engine."""
 
 import functools
+import inspect
+from contextlib import ExitStack
 from typing import Any
 
 from sklearn import model_selection
 
-from cvdist.compat.patch_parallel import rebind
+from cvdist.compat.patch_parallel import rebind, refitting
+from cvdist.engine.remote_table import brought, is_collection, left_on_cluster
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 
@@ -15,7 +18,13 @@ def _on_engine(original: Any, **names: Any) -> Any:
 
     @functools.wraps(original)
     def function(*arguments: Any, **keywords: Any) -> Any:
-        with checkpointed():
+        if any(map(is_collection, [*arguments, *keywords.values()])):
+            given = inspect.signature(original).bind(*arguments, **keywords).arguments
+            X, params = left_on_cluster(given.pop("X"), [given["estimator"]]), given.get("params")
+            arguments, keywords = (), {name: brought(value) for name, value in given.items()} | {"X": X}
+            keywords |= {"params": {name: brought(value) for name, value in params.items()}} if params else {}
+        with checkpointed(), ExitStack() as stack:
+            stack.callback(refitting.reset, refitting.set(None))  # that of a search around this call
             return rebound(*arguments, **keywords)
 
     function.__module__ = __name__  # so that pickle finds this one

@@ -60,6 +60,19 @@ def is_plainly_utf8(source: str) -> bool:
     return not text.isascii() and "\ufffd" not in text
 
 
+def parquet_files(source: str) -> dict[str, int]:
+    """The sizes of a Parquet source's files, by name. Empty for any other source, and for one that is not there."""
+    if source.startswith("sklearn:"):
+        return {}
+    with _explaining(source):
+        system, path = _located(source)
+        return system.du(path, total=False) if _is_parquet(system, path) and system.exists(path) else {}
+
+
+def _is_parquet(system: Any, path: str) -> bool:
+    return path.lower().endswith((".parquet", ".pq")) or ("http" not in system.protocol and system.isdir(path))
+
+
 def _located(source: str) -> tuple[Any, str]:
     return fsspec.core.url_to_fs(source) if "://" in source else (fsspec.filesystem("file"), source)
 
@@ -68,7 +81,7 @@ def _open(source: str, options: ReadOptions, wanted: list[str]) -> Any:
     if source.startswith("sklearn:"):
         return _Whole(_bundled(source))
     system, path = _located(source)
-    if path.lower().endswith((".parquet", ".pq")) or ("http" not in system.protocol and system.isdir(path)):
+    if _is_parquet(system, path):
         return _Parquet(source, system, path)
     if path.lower().endswith(WORKBOOKS):
         with system.open(path) as file:

@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import lru_cache
 from typing import Any
@@ -12,6 +12,7 @@ from sklearn import config_context
 from threadpoolctl import ThreadpoolController
 
 from cvdist import settings
+from cvdist.compat import boosters
 from cvdist.pairs import Candidate
 from cvdist.worker import captured_warnings
 
@@ -37,7 +38,7 @@ class _WhileAnyThreadNeedsIt:
                     self._changes.close()
 
 
-_warnings, _blas = _WhileAnyThreadNeedsIt(), _WhileAnyThreadNeedsIt()
+_warnings, _blas, _lightgbm = (_WhileAnyThreadNeedsIt() for _ in range(3))
 _c_random_numbers = threading.RLock()
 
 
@@ -68,6 +69,7 @@ def on_worker(config: dict[str, Any], filters: list[Any]) -> Iterator[None]:
             joblib.parallel_config(backend="sequential"),
             _blas(lambda: pools.select(user_api="blas").limit(limits=1)),
             pools.select(user_api="openmp").limit(limits=1),  # this limit belongs to the thread
+            _lightgbm(boosters.one_lightgbm_thread) if "lightgbm" in sys.modules else nullcontext(),
         ):
             yield
     finally:
@@ -77,6 +79,16 @@ def on_worker(config: dict[str, Any], filters: list[Any]) -> Iterator[None]:
 def parts_of(model: Any) -> list[Any]:
     nested = model.get_params(deep=True).values() if hasattr(model, "get_params") else ()
     return [model, *(value for value in nested if hasattr(value, "get_params") and not isinstance(value, type))]
+
+
+def keep_to_one_thread(candidates: Iterable[Candidate]) -> None:
+    """CatBoost heeds no limit but its own parameter, so that is set on the worker's copy of the estimator."""
+    for estimator in (
+        {id(each.estimator): each.estimator for each in candidates}.values() if "catboost" in sys.modules else ()
+    ):
+        for part in parts_of(estimator):
+            if boosters.library_of(part) == "catboost" and not part.is_fitted():
+                part.set_params(**{"thread_count": 1} | part.get_params())
 
 
 def turn_for(candidate: Candidate) -> AbstractContextManager[Any]:

@@ -19,12 +19,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from cvdist import launcher
 from cvdist.pairs import UNSCORED, Batch, Fault, Reply, Status
 from cvdist.worker.payload import pack_result
 from cvdist.worker.state import WorkerState
 
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.02
+LEAST_CHILD_BYTES = 300_000_000  # a little more than the libraries take
 
 
 class _Ended(Exception):
@@ -59,7 +62,9 @@ class _Child:
             if deadline is not None and time.monotonic() > deadline:
                 raise _Ended("timeout", "")
             if memory_limit and self.process.memory() > memory_limit:
-                raise _Ended("crashed", f"the fit exceeded the worker's memory limit of {memory_limit / 1e9:.2g} GB")
+                raise _Ended(
+                    "crashed", f"the fit exceeded the {memory_limit / 1e9:.2g} GB that the memory limit leaves it"
+                )
 
 
 def _listen(pipe: Any, messages: "queue.SimpleQueue[Any]") -> None:
@@ -78,6 +83,8 @@ def run_isolated(
     state: WorkerState, batch: Batch, folder: str, memory_limit: int | None, is_cancelled: Callable[[], bool]
 ) -> list[bytes]:
     """The packed outcomes, and last the packed reply."""
+    if memory_limit:  # it is for the worker and its child together
+        memory_limit = max(LEAST_CHILD_BYTES, memory_limit - psutil.Process().memory_info().rss)
     child = state.children.pop(batch.slot, None)
     if child is None or child.process.status() is not None:
         child = _Child(state, folder)
@@ -108,6 +115,8 @@ def run_isolated(
 def serve(parent: int) -> None:
     """The child's side."""
     launcher.end_with(parent)
+    with suppress(OSError):  # where Linux runs out of memory, it should end this process rather than the worker
+        Path("/proc/self/oom_score_adj").write_text("1000")
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what fits print must not mix with the replies
 

@@ -10,7 +10,7 @@ import traceback
 import weakref
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import cloudpickle
@@ -20,7 +20,7 @@ from cvdist import settings, usercode
 from cvdist.compat import fitting
 from cvdist.errors import Decline, InputError
 from cvdist.launcher import ONE_THREAD
-from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, SearchData, StepKeys
+from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, Rows, SearchData, StepKeys
 from cvdist.signals import raise_if_asked_to_stop
 from cvdist.worker import captured_warnings, fit_context, opened_files, payload
 from cvdist.worker.plain_fit import run_alone
@@ -62,9 +62,10 @@ class WorkerState:
 
     data: SearchData
 
-    def __init__(self, context: Context, payloads: list[payload.Payload] | None = None) -> None:
-        self.context, self.payloads = context, payloads or []
+    def __init__(self, context: Context) -> None:
+        self.context, self.payloads = context, list[payload.Payload]()
         self.inputs = RoundInputs()
+        self.held: list[payload.SharedFrames] = []  # their files last as long as they do
         self.threaded = False  # other fits run in this process at the same time
         self.children: dict[int, Any] = {}
         self.caches: dict[int, PrefixCache] = {}
@@ -72,18 +73,23 @@ class WorkerState:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
+        # Dask moves a state off a worker that retires, but no task will use it anywhere else.
         held = {"data": self.data, "inputs": self.inputs} if hasattr(self, "data") and not self.payloads else {}
-        return WorkerState, (self.context, self.portable_payloads()), held
+        return WorkerState, (self.context,), held
 
     def portable_payloads(self, start: int = 0) -> list[payload.Payload]:
         return [each if isinstance(each, tuple) else list(map(bytearray, each)) for each in self.payloads[start:]]
 
-    def add(self, more: SearchData | RoundInputs) -> None:
+    def add(self, more: SearchData | RoundInputs | Rows) -> None:
         if isinstance(more, SearchData):
             self.data = more
+        elif isinstance(more, Rows):  # a table that never was on the driver
+            self.data = replace(self.data, X=more.X)
         else:
             for name, numbered in vars(more).items():
                 getattr(self.inputs, name).update(numbered)
+            if self.payloads:
+                fit_context.keep_to_one_thread(more.candidates.values())
 
     def unpack(self) -> None:
         with self._lock:

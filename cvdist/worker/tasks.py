@@ -1,22 +1,40 @@
 """The functions that Dask calls. Arguments and results are bytes, so the scheduler imports nothing."""
 
 import pickle
+import weakref
 from contextlib import suppress
+from pathlib import Path
 
 from distributed import get_worker
 
 from cvdist.pairs import Batch, Outcome
 from cvdist.usercode import NamesInUse
+from cvdist.worker import payload
 from cvdist.worker.isolation import run_isolated
-from cvdist.worker.payload import Payload, pack_result
+from cvdist.worker.payload import OnDisk, Payload, SharedFrames, pack_result
 from cvdist.worker.state import WorkerState
 
 
-def add_payloads(state: WorkerState | bytes, *payloads: Payload) -> WorkerState:
+def hold(shared: SharedFrames) -> OnDisk | None:
+    """Keep a payload for this machine's other workers."""
+    return shared.move_to_disk(get_worker().local_directory)
+
+
+def link(stored: OnDisk) -> OnDisk | None:
+    """This worker's own name for a payload that another holds. `add_payloads` takes it over."""
+    return payload.linked(stored, get_worker().local_directory)
+
+
+def add_payloads(state: WorkerState | bytes, *payloads: Payload | SharedFrames) -> WorkerState:
     """Add to a worker's state, which the first call makes from its packed context."""
     if isinstance(state, bytes):
         state = WorkerState(pickle.loads(state))
-    state.payloads += payloads
+    for each in payloads:
+        if isinstance(each, SharedFrames):
+            state.held.append(each)
+        elif isinstance(each, tuple) and Path(each[0]).parent == Path(get_worker().local_directory):
+            weakref.finalize(state, payload.remove, each[0])
+        state.payloads.append(each.on_disk or each.frames if isinstance(each, SharedFrames) else each)
     return state
 
 

@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from cvdist.engine.remote_table import brought, is_collection
 from cvdist.errors import InputError, nearest
 
 
 def stack(first: Any, second: Any) -> Any:
     if first is None or second is None:
         return None
+    if is_collection(first):
+        from dask import array, dataframe
+
+        return dataframe.concat([first, second]) if hasattr(first, "iloc") else array.concatenate([first, second])
     if isinstance(first, pd.DataFrame):
         second = (
             second[first.columns] if isinstance(second, pd.DataFrame) else pd.DataFrame(second, columns=first.columns)
@@ -69,4 +74,4 @@ def without_kept(X: Any, keep: Any) -> tuple[Any, pd.DataFrame | None]:
         return X, None
     for name in (name for name in names if name not in getattr(X, "columns", ())):
         raise InputError(f"keep names {name!r}, which is no column of X. {nearest(name, getattr(X, 'columns', ()))}")
-    return X.drop(columns=names), X[names].reset_index(drop=True)
+    return X.drop(columns=names), brought(X[names]).reset_index(drop=True)

@@ -77,9 +77,7 @@ class SpaceBuilder:
         if recipe.preprocess == "auto":
             step = preprocess.automatic(self.features(), model, has_steps)
         elif recipe.preprocess != "native":
-            raise InputError(
-                f"There is no preprocess {recipe.preprocess!r}. {nearest(str(recipe.preprocess), ['auto', 'native', 'none'])}"
-            )
+            raise InputError(f"preprocess must be 'auto', 'native' or 'none'; got {recipe.preprocess!r}.")
         elif has_steps and library_of(model):
             raise InputError(f'preprocess = "native" allows no steps before {recipe.name}. Remove them, or use "auto".')
         else:

@@ -1,6 +1,5 @@
 """Early stopping for boosters, on rows from inside each training fold."""
 
-import inspect
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any

@@ -25,6 +25,7 @@ from sklearn.preprocessing import (
 from sklearn.utils import get_tags
 
 from cvdist.compat.boosters import library_of
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError
 
 MAX_ONE_HOT = 40  # more categories than this are encoded by their mean target instead
@@ -57,6 +58,12 @@ class Features:
     @classmethod
     def of(cls, X: Any, train: Any, is_classification: bool, seed: int, kinds: Any = None) -> "Features":
         """Without `kinds`, the columns' types decide."""
+        if isinstance(X, RemoteTable):
+            return X[train].apply(
+                partial(
+                    cls.of, train=np.arange(len(train)), is_classification=is_classification, seed=seed, kinds=kinds
+                )
+            )
         if not hasattr(X, "columns"):
             if len(getattr(X, "shape", ())) != 2 or sparse.issparse(X) or X.dtype.kind not in "biuf":
                 raise InputError("preprocess needs X as a DataFrame, or as a dense array of numbers.")
@@ -74,7 +81,9 @@ class Features:
 def _kind_of(column: pd.Series, train: Any) -> str:
     if column.dtype.kind in "biufM":
         return "date" if column.dtype.kind == "M" else "number"
-    return "text" if column.dtype == "str" and is_free_text(column.iloc[train[:4000]]) else "category"
+    return (
+        "text" if isinstance(column.dtype, pd.StringDtype) and is_free_text(column.iloc[train[:4000]]) else "category"
+    )
 
 
 def is_free_text(values: pd.Series) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cvdist.engine.evaluator import Evaluator
+from cvdist.engine.remote_table import brought
 from cvdist.engine.saved_pairs import SavedPairs, size_of
 from cvdist.errors import RunError
 from cvdist.pairs import Fold, Outcome, Pair, SearchData
@@ -127,6 +128,7 @@ def _refit(evaluate: Callable[[list[Pair]], list[Outcome]], choice: Choice, rows
 
 def _test(experiment: Experiment, model: Any) -> tuple[dict[str, dict[str, float]], Responses, str]:
     metrics, rows, X = experiment.metrics, experiment.rows[experiment.test], experiment.X_test
+    X = X if metrics.sees_only_responses else brought(X)  # a scorer of the user's own may read the rows
     try:
         answers = metrics.predictor_of(model)
         scores = metrics.score_all(answers, rows.y, rows.weights, model, X)

@@ -11,6 +11,7 @@ import numpy as np
 from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import may_score_labels, sees_only_responses
 from cvdist.engine.evaluator import Evaluator
+from cvdist.engine.remote_table import brought
 from cvdist.errors import RunError
 from cvdist.pairs import Candidate, Fold, Outcome, Pair
 from cvdist.search import bayes, hyperband
@@ -162,7 +163,7 @@ class Selection:
             X = (
                 None
                 if sees_only_responses(self.metrics.scorers[name])
-                else take_rows(self.experiment.X_train, positions)
+                else brought(take_rows(self.experiment.X_train, positions))
             )
             with suppress(AttributeError, TypeError):  # a scorer that looks inside the model keeps the score it gave
                 scores[name] = self.metrics.score_one(name, CachedPredictor(responses), rows.y, rows.weights, X=X)

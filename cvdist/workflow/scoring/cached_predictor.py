@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import Tags, TargetTags
 
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.shortcuts.known import is_known
 
 Responses = dict[str, Any]  # by method, and "classes" for a classifier
@@ -33,7 +34,10 @@ class CachedPredictor:
 
         def respond(X: Any) -> Any:
             if name not in self.responses:
-                answer = getattr(self._model, name)(X if is_known(self._model) else copy.deepcopy(X))
+                if isinstance(X, RemoteTable):
+                    answer = X.answer(vars(self._model).get("streamed_model_", self._model), name)
+                else:
+                    answer = getattr(self._model, name)(X if is_known(self._model) else copy.deepcopy(X))
                 self.responses[name] = answer if isinstance(answer, list) else np.asarray(answer)
                 if name == "predict" and "classes" in self.responses and getattr(answer, "shape", ())[1:] == (1,):
                     self.responses[name] = np.ravel(answer)  # CatBoost gives a column

@@ -12,6 +12,7 @@ import pandas as pd
 
 from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import sees_only_responses
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.pairs import Outcome, Rows
 from cvdist.workflow.scoring.cached_predictor import CachedPredictor
 from cvdist.workflow.scoring.metrics import Metrics
@@ -112,4 +113,5 @@ class _Part:
 
 
 def has_columns(X: Any) -> bool:
+    X = X.empty if isinstance(X, RemoteTable) and not X.is_streamed else X
     return isinstance(X, pd.DataFrame | np.ndarray) and X.ndim == 2 and X.shape[1] <= MAX_COLUMNS

@@ -12,6 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import parts_of
+from cvdist.engine.remote_table import brought
 from cvdist.errors import RunError
 from cvdist.workflow.config import RowMetadata
 from cvdist.workflow.scoring.bootstrap_metrics import form_of
@@ -64,7 +65,7 @@ class ThresholdTuner:
         if (found := positive_scores(responses, self.positive)) is None:
             raise RunError("The chosen model gives neither probabilities nor decision values, so it has no threshold.")
         (method, beliefs), rows = found, self.rows[positions]
-        X = None if parts_of(self.scorer) else take_rows(self.X, positions)
+        X = None if parts_of(self.scorer) else brought(take_rows(self.X, positions))
         weights = {} if rows.weights is None else {"sample_weight": rows.weights}
         *cells, levels = confusion_matrix_at_thresholds(rows.y == self.positive, beliefs, **weights)
 

@@ -1,0 +1,176 @@
+"""Clusters that grow and shrink, and data that goes from worker to worker or never leaves them."""
+
+import threading
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from catboost import CatBoostRegressor
+from distributed.comm import tcp
+from lightgbm import LGBMRegressor
+from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from xgboost import XGBRegressor
+
+import cvdist
+from cvdist.engine import remote_table
+from cvdist.job import on_workers
+from tests.commands import outcome, wait_until
+from tests.estimators import Model, notes
+from tests.job.loans import LOGISTIC, loans
+from tests.parity import assert_close, scores
+
+IN_THIS_PROCESS = {
+    "threads_per_worker": 1,
+    "processes": False,
+    "protocol": "tcp",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
+
+
+@pytest.mark.parametrize("minimum", [0, 1])
+def test_an_adaptive_cluster_sees_the_demand_grows_and_shrinks(minimum, make_client, data, tmp_path):
+    client = make_client(n_workers=minimum, **IN_THIS_PROCESS)
+    client.cluster.adapt(minimum=minimum, maximum=6, interval="100ms", target_duration="1s")
+    scheduler, seen, done = client.cluster.scheduler, [], threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            steps = scheduler.task_prefixes.get("cvdist_search")
+            seen.append((len(scheduler.workers), steps.states["memory"] if steps else 0))
+
+    threading.Thread(target=watch, daemon=True).start()
+    with client.as_current():
+        search = cvdist.GridSearchCV(
+            Model(seconds=0.4, log=tmp_path / "log"), {"shrink": np.arange(16.0)}, refit=False
+        ).fit(*data)
+    done.set()
+    assert search.best_params_ == {"shrink": 0} and len(notes(tmp_path / "log")) == 80
+    assert max(workers for workers, _ in seen) == 6 and any(10 < steps < 100 for _, steps in seen)
+    wait_until(lambda: len(scheduler.workers) == minimum and not scheduler.tasks, 20)
+
+
+@pytest.fixture
+def traffic(monkeypatch):
+    """The bytes that this process writes and reads. It only counts."""
+    counts, to_frames, from_frames = {"sent": 0, "received": 0}, tcp.to_frames, tcp.from_frames
+
+    async def sending(*arguments, **keywords):
+        frames = await to_frames(*arguments, **keywords)
+        counts["sent"] += sum(memoryview(frame).nbytes for frame in frames)
+        return frames
+
+    async def receiving(frames, *arguments, **keywords):
+        counts["received"] += sum(memoryview(frame).nbytes for frame in frames)
+        return await from_frames(frames, *arguments, **keywords)
+
+    monkeypatch.setattr(tcp, "to_frames", sending)
+    monkeypatch.setattr(tcp, "from_frames", receiving)
+    return counts
+
+
+def test_dask_collections_give_the_scores_of_the_same_data_in_memory_and_stay_on_the_cluster(client, traffic):
+    X = da.random.default_rng(0).normal(size=(3000, 600), chunks=(700, 250))
+    y, grid = X[:, 0] + X[:, 1] ** 2, {"alpha": [1, 1e4]}
+    search = cvdist.GridSearchCV(Ridge(), grid, cv=3).fit(X, y)
+    tuned, predicted = cvdist.tune(Ridge(), grid, X, y, refit="all"), cvdist.cross_val_predict(Ridge(), X, y)
+    assert traffic["received"] < X.nbytes / 2
+    X, y = X.compute(), y.compute()
+    expected, in_memory = (
+        cvdist.GridSearchCV(Ridge(), grid, cv=3).fit(X, y),
+        cvdist.tune(Ridge(), grid, X, y, refit="all"),
+    )
+    assert_close(scores(search), scores(expected))
+    assert_close([search.predict(X), predicted], [expected.predict(X), cvdist.cross_val_predict(Ridge(), X, y)])
+    assert_close([*tuned.pairs["score"], tuned.test_score], [*in_memory.pairs["score"], in_memory.test_score])
+    assert tuned.summary["data_fingerprint"] == in_memory.summary["data_fingerprint"]
+
+
+def test_a_dask_frame_with_groups_weights_and_preprocessing(client, tmp_path):
+    table = dd.from_pandas(loans(), npartitions=4)
+
+    def tuned(table, out):
+        settings = {"groups": table["zip"], "sample_weight": 1 + table["row"] % 2, "preprocess": "auto", "keep": "row"}
+        return cvdist.tune(
+            LogisticRegression(), {}, table[["income", "kind", "row"]], table["status"], out=out, **settings
+        )
+
+    first, second = tuned(table, tmp_path / "a"), tuned(table.compute(), tmp_path / "b")
+    pd.testing.assert_frame_equal(first.test_predictions, second.test_predictions)
+    assert first.pairs["score"].equals(second.pairs["score"])
+
+
+def test_a_job_on_parquet_is_read_by_a_worker(client, tmp_path, monkeypatch):
+    loans().to_parquet(tmp_path / "loans.parquet")
+    (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\ntarget = "status"\n{LOGISTIC}')
+    cvdist.run(tmp_path / "job.toml", tmp_path / "here")
+    monkeypatch.setattr(on_workers, "LEAST_BYTES", 0)
+    monkeypatch.setattr("cvdist.job.table.read_files", None)  # in this process only
+    cvdist.run(tmp_path / "job.toml", tmp_path / "there")
+    assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
+    assert cvdist.run(tmp_path / "job.toml", tmp_path / "here").summary["pairs"]["computed"] == 0
+
+
+def test_a_table_that_no_worker_can_hold_is_streamed_or_refused(client, monkeypatch, tmp_path):
+    monkeypatch.setattr(remote_table, "COPIES_IN_A_FIT", 1e9)
+    X = da.random.default_rng(0).normal(size=(900, 5), chunks=(300, 5))
+    y, model = (X[:, 0] * 3).compute(), make_pipeline(StandardScaler(), SGDRegressor(random_state=0))
+    with pytest.raises(cvdist.InputError, match=r"a worker needs about .* GB to fit Model"):
+        cvdist.tune(Model(log=tmp_path / "log"), {}, X, y)
+    assert not notes(tmp_path / "log")
+    search = cvdist.GridSearchCV(model, {"sgdregressor__alpha": [1e-4, 10]}, cv=3).fit(X, y)
+    scaler, learner, rows = StandardScaler(), SGDRegressor(random_state=0), X.compute()
+    for part in (slice(300, 600), slice(600, 900)):
+        scaler.partial_fit(rows[part])
+    for part in (slice(300, 600), slice(600, 900)):
+        learner.partial_fit(scaler.transform(rows[part]), y[part])
+    assert scores(search)[0, 0] == pytest.approx(learner.score(scaler.transform(rows[:300]), y[:300]), abs=1e-12)
+    assert search.score(rows, y) > 0.9 and cvdist.tune(model, {}, X, y).test_score > 0.9
+
+
+def test_the_table_is_sent_again_when_all_its_holders_die(make_client, tmp_path):
+    client, X = make_client(n_workers=2, threads_per_worker=1), np.random.default_rng(0).normal(size=(20_000, 4))
+    pids = list(client.run(lambda: psutil.Process().pid).values())
+
+    def kill_both():
+        wait_until(lambda: len(notes(tmp_path / "log")) > 3)
+        for pid in pids:
+            psutil.Process(pid).kill()
+
+    threading.Thread(target=kill_both, daemon=True).start()
+    with client.as_current():
+        search = cvdist.GridSearchCV(Model(seconds=0.2, log=tmp_path / "log"), {"shrink": [0, 1, 2]}).fit(X, X[:, 0])
+    assert not np.isnan(scores(search)).any() and not set(pids) & set(client.run(lambda: psutil.Process().pid).values())
+
+
+def test_workers_of_one_machine_map_one_file(client):
+    def file_of_the_table(model, X, y):
+        with open("/proc/self/maps") as maps:
+            return max(int(line.split()[4]) for line in maps if "/cvdist-" in line)
+
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    found = cvdist.cross_validate(Model(seconds=0.3), X, X[:, 0], cv=6, scoring=file_of_the_table)
+    assert len(set(found["test_score"])) == 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "model", [XGBRegressor(), LGBMRegressor(verbose=-1), CatBoostRegressor(60, verbose=0, allow_writing_files=False)]
+)
+def test_boosters_keep_to_one_thread_on_other_peoples_workers(model, make_client):
+    def busy_threads():
+        return sum(thread.user_time > 0.15 for thread in psutil.Process().threads()[1:])
+
+    client, X = (
+        make_client(n_workers=1, threads_per_worker=1, env={"OMP_NUM_THREADS": "4"}),
+        np.random.default_rng(0).normal(size=(20_000, 30)),
+    )
+    with client.as_current():
+        cvdist.cross_val_score(Ridge(), X, X[:, 0], cv=2)
+        [before] = client.run(busy_threads).values()
+        cvdist.cross_val_score(model, X, X[:, 0], cv=2)
+    assert max(client.run(busy_threads).values()) <= before + 1
