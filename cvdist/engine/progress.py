@@ -1,6 +1,5 @@
 """How far a search has got, and showing that on a terminal, in a notebook or in a log."""
 
-import heapq
 import math
 import sys
 import time
@@ -8,7 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from cvdist.pairs import UNSCORED, Candidate, Outcome, Pair
+from cvdist.pairs import UNSCORED, Candidate, Fold, Outcome, Pair
 
 QUIET_SECONDS = 0.5  # a search that ends sooner shows nothing unless asked to
 REDRAW_SECONDS = 0.25
@@ -24,7 +23,8 @@ class Progress:
         self.listeners: list[Callable[[Progress], None]] = []
         self.total = self.done = self.failed = self.resumed = self.workers = 0
         self._expected: Counter[Candidate] = Counter()
-        self._scores: dict[Candidate, list[float]] = defaultdict(list)
+        self.folds = 0  # that a finished candidate has, where rounds ask for them a few at a time
+        self._scores: dict[Candidate, dict[Fold, float]] = defaultdict(dict)
         self._began = time.monotonic()
         self._next_draw = self._began + (0 if show else QUIET_SECONDS)
         self._show, self._view = show, None
@@ -39,20 +39,40 @@ class Progress:
             self.done += 1
             self.resumed += outcome.resumed
             self.failed += outcome.status not in ("ok", "skipped")
-            self._scores[pair.candidate].append(outcome.score(self.metric))
+            if outcome.status != "skipped":
+                self._scores[pair.candidate][pair.fold] = outcome.score(self.metric)
+
+    def _folds_of(self, candidate: Candidate) -> int:
+        return max(self.folds, self._expected[candidate])
+
+    def _ranked(self, scores: dict[Candidate, dict[Fold, float]]) -> list[tuple[float, int, Candidate]]:
+        means = ((sum(found.values()) / len(found), len(found), each) for each, found in scores.items() if found)
+        return sorted((entry for entry in means if not math.isnan(entry[0])), key=lambda entry: -entry[0])
 
     def leaders(self, most: int) -> list[tuple[float, int, Candidate]]:
-        """(mean, folds done, candidate), those with the most folds done first."""
-        means = ((sum(scores) / len(scores), len(scores), each) for each, scores in self._scores.items())
-        valid = (entry for entry in means if not math.isnan(entry[0]))
-        return heapq.nlargest(most, valid, key=lambda entry: (entry[1], entry[0]))
+        """(mean, folds, candidate), all on the same folds. Each model family's best is among them, as room allows."""
+        counts = Counter(fold for found in self._scores.values() for fold in found)
+        common = [fold for fold, count in counts.items() if count == len(self._scores)] or [
+            fold for fold, _ in counts.most_common(1)
+        ]
+        ranked = self._ranked(
+            {each: {fold: found[fold] for fold in common} for each, found in self._scores.items() if common[0] in found}
+        )
+        firsts = {id(entry[2].estimator): at for at, entry in reversed(list(enumerate(ranked)))}
+        places = list(dict.fromkeys([*sorted(firsts.values()), *range(min(most, len(ranked)))]))[:most]
+        return [ranked[at] for at in sorted(places)]
 
     def line(self) -> str:
         parts = [f"{self.done:,}/{self.total:,} done", f"{self.failed:,} failed", f"{self.workers} workers"]
         if self.resumed < self.done < self.total:
             left = (time.monotonic() - self._began) * (self.total - self.done) / (self.done - self.resumed)
             parts.append(f"about {say_seconds(left)} left")
-        parts += [f"best so far {self.say_score(mean)} ({each})" for mean, _, each in self.leaders(1)]
+        if finished := self._ranked({each: s for each, s in self._scores.items() if len(s) >= self._folds_of(each)}):
+            parts.append(f"best so far {self.say_score(finished[0][0])} ({finished[0][2]})")
+        else:
+            parts += [
+                f"ahead after {folds} of {self._folds_of(each)} folds: {each}" for _, folds, each in self.leaders(1)
+            ]
         return ", ".join(parts)
 
     def tick(self) -> None:

@@ -37,7 +37,7 @@ class Streamed(BaseEstimator):
         chunks = tuple(map(len, places))
         for step in (steps := steps_in(self.streamed_model_)):
             classes = {"classes": np.unique(targets)} if is_classifier(step) else {}
-            learner = Incremental(step, shuffle_blocks=False)
+            learner = Incremental(step, scoring="r2", shuffle_blocks=False)  # it wants a scorer, though it calls none
             with X.client.as_current():
                 learner.fit(_as_blocks(pieces, chunks), da.from_array(targets, (chunks, *targets.shape[1:])), **classes)
             vars(step).update(vars(learner.estimator_))

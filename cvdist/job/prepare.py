@@ -33,12 +33,14 @@ class Prepared:
     def details(self) -> dict[str, Any]:
         """The entries of result.json that only a job has."""
         dataset, choice = self.table.dataset, self.table.choice
+        declared = self.job.spec.split.model_dump(include={"group", "time"})
         used = {name: column.kind for name, column in self.table.columns.items()}
         reading = self.job.spec.data.model_dump(include=ReadOptions.model_fields.keys() - {"types"})
         return {
             "columns": {"target": dataset.target, "used": used, "left_out": dataset.left_out},
             "reading": reading | ({} if self.table.has_header else {"header": False}),
             "chosen_split": vars(choice) if choice else None,
+            "declared_split": " and ".join(f"{key} ({', '.join(names)})" for key, names in declared.items() if names),
             "job": self.job.text if self.job.file else written_out(self.job, self.table),
         }
 

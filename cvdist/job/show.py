@@ -38,7 +38,9 @@ def show(folder: Path, as_json: bool) -> str:
     lines = [_HEADLINES[status["state"]].format(**status)]
     if "line" in status:
         lines += [f"{status['line']} (as of {say_seconds(age)} ago)", ""]
-        lines += [f"  {each['said']}  over {each['folds']} folds  {each['candidate']}" for each in status["leaders"]]
+        lines += [
+            f"  {each['said']}  on the same {each['folds']} folds  {each['candidate']}" for each in status["leaders"]
+        ]
     if (folder / run_folder.RESULT).exists():
         lines += ["", f"{run_folder.RESULT} in this folder is from an earlier run."]
     return "\n".join(lines)

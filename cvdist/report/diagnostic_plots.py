@@ -9,14 +9,13 @@ import pandas as pd
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from cvdist.report.canvas import BLUE, GREY, Plot, draw, label_cells, short
+from cvdist.report.canvas import BLUE, GREY, Plot, draw, whole
 
 if TYPE_CHECKING:
     from cvdist.results.result import Result
 
 MAX_POINTS = 1500
 MAX_CURVE_ROWS = 200_000
-MAX_CLASSES = 20
 MAX_CURVES = 8
 
 
@@ -26,14 +25,15 @@ def diagnostic_plots(result: "Result") -> Iterator[Plot]:
         return
     if result.summary["task"] == "regression":
         some = rows.sample(min(len(rows), MAX_POINTS), random_state=0)
-        note = f" ({len(some):,} of {len(rows):,} rows)" * (len(some) < len(rows))
+        note = f" ({len(some):,} of {len(rows):,} rows)" if len(some) < len(rows) else ""
         yield draw(f"Predicted against actual{note}", partial(_scatter, some, residuals=False))
         yield draw(f"Residuals{note}", partial(_scatter, some, residuals=True))
         return
-    yield draw("Confusion matrix (rows)", partial(_confusion, rows), left=0.3)
     rows = rows.sample(MAX_CURVE_ROWS, random_state=0) if len(rows) > MAX_CURVE_ROWS else rows
     if curves := _beliefs(result, rows):
         whose = f"for {next(iter(curves))}" if len(curves) == 1 else "for each class against the rest"
+        if len(curves) > 1 and (others := rows["actual"].nunique() - len(curves)) > 0:
+            whose += f" (the {others:,} rarest are left out)"
         yield draw(f"ROC, {whose}", partial(_roc, curves, rows.get("weight")))
         yield draw(f"Precision and recall, {whose}", partial(_precision_recall, curves, rows.get("weight")))
         if "decision" not in rows:
@@ -49,36 +49,14 @@ def _scatter(rows: pd.DataFrame, axes: Any, residuals: bool) -> None:
     axes.set(xlabel="predicted" if residuals else "actual", ylabel="actual − predicted" if residuals else "predicted")
 
 
-def _confusion(rows: pd.DataFrame, axes: Any) -> None:
-    table = rows.groupby(["actual", "prediction"]).size().unstack(fill_value=0)
-    commonest = table.sum(axis=1).add(table.sum(axis=0), fill_value=0).nlargest(MAX_CLASSES)
-    labels = sorted(commonest.index)
-    counts = table.reindex(index=labels, columns=labels, fill_value=0).to_numpy()
-    shares, places = counts / np.maximum(1, counts.sum(axis=1, keepdims=True)), np.arange(len(labels))
-    axes.pcolormesh(places, places, shares, cmap="Blues", vmin=0, vmax=1, shading="nearest")
-    for row, column in np.argwhere(counts if len(labels) > 4 else counts >= 0)[:150]:
-        colour = "white" if shares[row, column] > 0.6 else "black"
-        axes.text(
-            column,
-            row,
-            f"{counts[row, column]:,}",
-            ha="center",
-            va="center",
-            color=colour,
-            fontsize=min(10, 70 / len(labels)),
-        )
-    label_cells(axes.xaxis, labels, most=10, width=max(4, 40 // len(labels)))
-    label_cells(axes.yaxis, labels, most=10)
-    axes.set(xlabel="predicted", ylabel="actual", ylim=(len(labels) - 0.5, -0.5))
-
-
 Curves = dict[Any, tuple[np.ndarray, np.ndarray]]  # label -> (is that label, belief in it)
 
 
 def _beliefs(result: "Result", rows: pd.DataFrame) -> Curves:
     classes, positive = result.summary["classes"] or [], result.summary["positive"]
     curves = {}
-    for label in classes[:MAX_CURVES] if positive is None else [positive]:
+    commonest = [label for label in rows["actual"].value_counts().index if label in classes][:MAX_CURVES]
+    for label in sorted(commonest) if positive is None else [positive]:
         truth, belief = (rows["actual"] == label).to_numpy(bool), rows.get(f"probability_{label}")
         if belief is None and "decision" in rows:
             belief = rows["decision"] * (1 if label == classes[-1] else -1)
@@ -87,32 +65,29 @@ def _beliefs(result: "Result", rows: pd.DataFrame) -> Curves:
     return curves
 
 
-def _lines(axes: Any, points: dict[Any, tuple[Any, Any]], x_name: str, y_name: str, style: str = "-") -> None:
+def _lines(axes: Any, points: dict[Any, tuple[Any, Any]], x_name: str, y_name: str, style: str = "-") -> Any:
     lines = []
     for x, y in points.values():
         kept = np.unique(np.linspace(0, len(x) - 1, 400).astype(int))
         lines += axes.plot(x[kept], y[kept], style, markersize=3, **({"color": BLUE} if len(points) == 1 else {}))
-    if len(points) > 1:
-        axes.legend(
-            lines, [f" {short(label)}" for label in points], fontsize=7, frameon=False, loc="lower center", ncols=2
-        )
     axes.set(xlabel=x_name, ylabel=y_name, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return [("━", line.get_color(), whole(label)) for label, line in zip(points, lines)] if len(points) > 1 else []
 
 
-def _roc(curves: Curves, weights: Any, axes: Any) -> None:
+def _roc(curves: Curves, weights: Any, axes: Any) -> Any:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     points = {label: metrics.roc_curve(*pair, sample_weight=weights)[:2] for label, pair in curves.items()}
-    _lines(axes, points, "false positive rate", "true positive rate")
+    return _lines(axes, points, "false positive rate", "true positive rate")
 
 
-def _precision_recall(curves: Curves, weights: Any, axes: Any) -> None:
+def _precision_recall(curves: Curves, weights: Any, axes: Any) -> Any:
     points = {
         label: metrics.precision_recall_curve(*pair, sample_weight=weights)[1::-1] for label, pair in curves.items()
     }
-    _lines(axes, points, "recall", "precision")
+    return _lines(axes, points, "recall", "precision")
 
 
-def _calibration(curves: Curves, axes: Any) -> None:
+def _calibration(curves: Curves, axes: Any) -> Any:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1)
     points = {
         label: calibration_curve(truth, belief.clip(0, 1), n_bins=min(10, 2 + len(truth) // 20), strategy="quantile")[
@@ -120,6 +95,7 @@ def _calibration(curves: Curves, axes: Any) -> None:
         ]
         for label, (truth, belief) in curves.items()
     }
-    _lines(axes, points, "predicted probability", "observed share", "o-")
+    key = _lines(axes, points, "predicted probability", "observed share", "o-")
     top = 1.05 * max(np.max(pair) for pair in points.values())  # a rare class keeps to one corner
     axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
+    return key

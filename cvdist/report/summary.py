@@ -10,7 +10,7 @@ from cvdist.workflow.scoring.scorers import spoken_name
 if TYPE_CHECKING:
     from cvdist.results.result import Result
 
-LEADERS = 10
+LEADERS, FAILURES = 10, 5
 
 
 def as_text(result: "Result") -> str:
@@ -27,10 +27,15 @@ def as_text(result: "Result") -> str:
     facts = [("Chosen", verdict.chosen), *tests, *verdict.facts(), *verdict.work()]
     width = max(len(label) for label, _ in facts) + 1
     lines += [f"{label + ':':<{width}} {text}" for label, text in facts]
+    failed = verdict.failed_candidates()
     lines += [
-        f"Failed ({each['status']}, {each['pairs']:,} pairs of: {each['candidates']}): {each['cause']}"
-        for each in summary["failures"][:5]
+        f"Failed ({each['status']}, {each['folds']:,} pairs of {each['name']}): {' '.join(each['error'].split())[:400]}"
+        for each in failed[:FAILURES]
     ]
+    if len(failed) > FAILURES:
+        lines.append(
+            f"{len(failed) - FAILURES:,} more candidates failed. The note column of candidates.csv has each cause."
+        )
     lines += [
         f"{each['category']} (in {each['from']}): {' '.join(each['message'].split())[:200]}"
         for each in summary["warnings"][:5]

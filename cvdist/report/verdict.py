@@ -65,6 +65,15 @@ class Verdict:
             row["rounds"] = "" if pd.isna(row.get("rounds")) else f"{row['rounds']:,}"
         return rows
 
+    def failed_candidates(self) -> list[dict[str, Any]]:
+        """Each with its own first cause."""
+        pairs, params = self.result.pairs, self.result.candidates.set_index("candidate")["params"]
+        failed = pairs[~pairs["status"].isin(["ok", "skipped"])]
+        firsts = failed.assign(folds=failed.groupby("candidate")["fold"].transform("size")).drop_duplicates("candidate")
+        return [
+            row | {"name": f"{row['model']} {describe(params[row['candidate']])}"} for row in firsts.to_dict("records")
+        ]
+
     @property
     def chosen(self) -> str:
         best = self.summary["best"]

@@ -144,8 +144,9 @@ def _failures(choice: Choice) -> list[dict[str, Any]]:
     causes: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for result in choice.results:
         for outcome in (each for each in result.outcomes if each.status not in ("ok", "skipped")):
-            kind = "".join(letter for letter in cause_of(outcome.error) if not letter.isdigit())
-            causes.setdefault((outcome.status, kind), []).append((str(result.candidate), outcome.error))
+            causes.setdefault((outcome.status, cause_of(outcome.error)), []).append(
+                (str(result.candidate), outcome.error)
+            )
     return [
         {
             "status": status,

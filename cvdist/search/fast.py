@@ -25,7 +25,7 @@ from cvdist.shortcuts.xgboost_rounds import XGBoostRounds
 
 STOPPED = "stopped early by fast"
 ROUGH_EFFORT = 0.25
-CANDIDATES_PER_FINALIST, MOST_FINALISTS = 16, 6
+CANDIDATES_PER_FINALIST, MOST_FINALISTS = 25, 3
 FOREST_SHARE, LEAST_TREES = 0.15, 16
 LEAST_ROUNDS, LARGEST_RATE, MOST_COMPRESSION = 12, 0.3, 6
 _BOOSTERS = (GradientBoosting, HistogramBoosting, XGBoostRounds, LightGBMRounds)
@@ -33,15 +33,12 @@ _BOOSTERS = (GradientBoosting, HistogramBoosting, XGBoostRounds, LightGBMRounds)
 
 def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) -> SearchMethod[ScoreTable]:
     rough = _rough_versions(candidates)
-    # Trees' scores are noisy, and rough ones more so. They are also cheap, so more of them stay in.
-    noisy = any(new is not old or _is_tree(old) for old, new in zip(candidates, rough(candidates)))
     screened = sorted({min(count, len(folds) - 1) for count in (1, 2, 3, 4, 6)} - {0})
-    finalists = min(MOST_FINALISTS, math.ceil(len(candidates) / CANDIDATES_PER_FINALIST)) if noisy else 1
-    rounds = []
-    for step, count in enumerate(screened):
-        kept = len(candidates) * 0.4 * 0.55**step if noisy else math.sqrt(len(candidates)) * 0.45**step
-        places = finalists if count == screened[-1] else max(finalists + (noisy or not step), math.ceil(kept))
-        rounds.append(Round(folds[:count], partial(_leaders, places=places), STOPPED, rough, ROUGH_EFFORT))
+    places = _places(candidates, rough(candidates), len(screened))
+    rounds = [
+        Round(folds[:count], partial(_leaders, places=kept), STOPPED, rough, ROUGH_EFFORT)
+        for count, kept in zip(screened, places)
+    ]
     table = yield from in_rounds(candidates, [*rounds, Round(folds)], judge)
     # A winner that fails on a later fold must not end the search.
     failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
@@ -50,6 +47,18 @@ def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) ->
         for at, row in zip(others, (yield from fast_search([candidates[at] for at in others], folds, judge))):
             table[at] = row
     return table
+
+
+def _places(candidates: list[Candidate], rough: list[Candidate], rounds: int) -> list[int]:
+    """How many stay in after each round. Trees' scores are noisy and rough ones more so, but both are cheap."""
+    count, finalists = len(candidates), 1
+    first, share = math.sqrt(count), 0.45
+    if any(map(_is_tree, candidates)):
+        first, share = max(first, min(0.4 * count, 2.5 * first)), 0.55
+        finalists = min(MOST_FINALISTS, math.ceil(count / CANDIDATES_PER_FINALIST))
+    elif rough != candidates:
+        first, share = 1.3 * first, 0.5
+    return [*(max(finalists, math.ceil(first * share**step)) for step in range(rounds - 1)), finalists]
 
 
 def _leaders(scores: np.ndarray, places: int) -> np.ndarray:

@@ -64,6 +64,7 @@ class EngineParallel:
         if search is None:
             return evaluator.evaluate(pairs)
         folds = [pair.fold for pair in pairs[: search.n_splits_]]
+        evaluator.progress.folds = len(folds)
         search._test_to_train_ratio = float(np.mean([fold.test_to_train_ratio for fold in folds]))
         may_skip = getattr(search, "_may_skip_candidates", False)
         if not (may_skip and (self._options.race or self._options.fast)) or pairs[0].candidate.callback_keywords:

@@ -7,6 +7,7 @@ from typing import Any
 
 import joblib
 import numpy as np
+from sklearn.base import clone
 
 from cvdist import settings
 from cvdist.cluster.choice import for_python
@@ -30,11 +31,11 @@ def refit_for(estimator: Any, X: Any, n_jobs: int | None) -> Callable[..., None]
 def _on_a_worker(model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:
     options, rows = replace(settings.current.get(), time_budget=None, progress=False), np.arange(len(X))
     with for_python(None, options) as find, Evaluator(SearchData(X, y, fit_params=params), options, find) as evaluator:
-        [outcome] = evaluator.evaluate([Pair(Candidate(model), Fold(rows, rows[:0]), "model")])
+        [outcome] = evaluator.evaluate([Pair(Candidate(clone(model)), Fold(rows, rows[:0]), "model")])
     evaluator.warnings.emit()
     if outcome.status != "ok":
         raise RunError(f"The refit failed ({outcome.status}): {outcome.error}")
-    model.__dict__ = vars(outcome.value)
+    vars(model).update(vars(outcome.value))
 
 
 def _on_threads(n_jobs: int, model: Any, X: Any, y: Any, params: dict[str, Any]) -> None:

@@ -4,15 +4,19 @@ import base64
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import kubernetes_validate
+import psutil
 import pytest
 import yaml
 
 from cvdist import InputError
 from cvdist.cluster import credentials
+from cvdist.cluster.managed import reachable_host
 from cvdist.job.spec import read_job
 from cvdist.job.submit import submit
 from tests.cluster.system import free_port
@@ -134,3 +138,34 @@ def test_a_missing_launcher_names_the_install_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "dask_jobqueue.slurm", None)
     with pytest.raises(InputError, match=r'pip install "\.\[jobqueue\]"'):
         submit(read_job(write_job(tmp_path, extra='[cluster]\nkind = "slurm"')), tmp_path / "out", dry_run=True)
+
+
+def dry_run(tmp_path, cluster):
+    return submit(read_job(write_job(tmp_path, extra=f"[cluster]\n{cluster}")), tmp_path / "out", dry_run=True)
+
+
+@pytest.mark.parametrize(("unit", "amount"), [("KB", "4000000"), ("MB", "4000"), ("GB", "4")])
+def test_lsf_gets_memory_in_the_sites_unit_and_an_account_in_one_pair_of_quotes(unit, amount, tmp_path, monkeypatch):
+    (tmp_path / "lsf.conf").write_text(f"LSF_UNIT_FOR_LIMITS={unit}\n")
+    monkeypatch.setenv("LSF_ENVDIR", str(tmp_path))
+    lines = dry_run(tmp_path, 'kind = "lsf"\naccount = "my lab"').splitlines()
+    assert lines.count(f"#BSUB -M {amount}") == lines.count('#BSUB -P "my lab"') == 2
+
+
+def test_a_dry_run_checks_the_job_and_shows_the_worker_script_and_the_totals(tmp_path):
+    printed = dry_run(tmp_path, 'kind = "pbs"\nworkers = 16\nprocesses = 8\nmemory = "2GB"\nwalltime = "3h"')
+    assert "select=1:ncpus=8" in printed and "17 cores and 34 GB of memory, for up to 3 hours" in printed
+    assert "/dev/null" not in printed.partition("exec >>")[0] and not (tmp_path / "out").exists()
+    with pytest.raises(InputError, match="no parameter 'sekonds'"):
+        submit(
+            read_job(write_job(tmp_path, params="sekonds = 1", extra='[cluster]\nkind = "pbs"')), tmp_path / "out", True
+        )
+
+
+def test_a_loopback_address_is_not_given_to_remote_workers(monkeypatch):
+    interfaces = {"lo": "127.0.0.1", "docker0": "172.17.0.1", "eth0": "10.1.2.3"}
+    monkeypatch.setattr(socket, "gethostbyname", lambda name: "127.0.1.1")
+    monkeypatch.setattr(psutil, "net_if_stats", lambda: dict.fromkeys(interfaces, SimpleNamespace(isup=True)))
+    addresses = {name: [SimpleNamespace(family=socket.AF_INET, address=each)] for name, each in interfaces.items()}
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: addresses)
+    assert reachable_host(None, None) == "10.1.2.3"

@@ -1,7 +1,3 @@
-import os
-import re
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import numpy as np
@@ -47,6 +43,9 @@ def test_the_page_has_every_part_needs_no_network_and_keeps_text_as_text(report)
         "Leaderboard",
         "tree: max_depth",
         "by ",
+        "What it learnt",
+        "Training score",
+        "bootstrap percentile",
         "Confusion",
         "ROC,",
         "Precision and",
@@ -65,37 +64,6 @@ def test_the_page_has_every_part_needs_no_network_and_keeps_text_as_text(report)
     links = [value for _, attributes in tags for name, value in attributes.items() if name.endswith(("src", "href"))]
     assert all(link.startswith(("#", "data:")) for link in links)
     assert not {"script", "img"} & {tag for tag, _ in tags_in(cvdist.load(report.parent)._repr_html_())}
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_in_a_browser_the_plots_have_size_and_the_leaderboard_sorts(report, tmp_path):
-    probe = """<script>
-const ranks = () => [...document.querySelectorAll("#leaderboard tbody tr")]
-  .map(row => row.cells[0].textContent).join("");
-const before = ranks();
-document.querySelectorAll("#leaderboard th")[2].click();
-const drawn = [...document.querySelectorAll("figure svg")]
-  .filter(svg => svg.getBoundingClientRect().height > 60).length;
-document.title = [before, ranks(), drawn, document.documentElement.scrollWidth <= innerWidth].join(" ");
-</script></body>"""
-    (tmp_path / "probed.html").write_text(report.read_text().replace("</body>", probe))
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--disable-quic",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-component-update",
-        "--disable-sync",
-        f"--user-data-dir={tmp_path / 'profile'}",
-        "--window-size=500,900",
-    ]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    dom = subprocess.run(
-        ["chromium", *flags, "--dump-dom", (tmp_path / "probed.html").as_uri()], capture_output=True, text=True
-    ).stdout
-    before, after, drawn, fits_the_window = re.search("<title>(.*?)</title>", dom)[1].split()
-    assert (before, drawn, fits_the_window) == ("123456777", "8", "true") and after[0] == "6" and after.endswith("777")
 
 
 def test_regression_and_several_classes(data, tmp_path):

@@ -32,7 +32,7 @@ class FinishedRun:
 
 def run_experiment(experiment: Experiment, evaluator: Evaluator, earlier: EarlierRun) -> FinishedRun:
     began, metric, strategy = time.perf_counter(), experiment.metrics.first, experiment.strategy
-    evaluator.progress.metric = metric
+    evaluator.progress.metric, evaluator.progress.folds = metric, len(experiment.folds)
     evaluator.progress.say_score = lambda score: (
         f"{scorers.spoken_name(metric)} {scorers.spoken_value(metric, score):.4g}"
     )
