@@ -42,6 +42,7 @@ ENTER
     echo "$token,admin,1,system:masters" >"$dir/tokens.csv"
     openssl genrsa -out "$dir/accounts.key" 2048 2>/dev/null
     cat >"$dir/kubeconfig" <<CONFIG
+---
 {apiVersion: v1, kind: Config, current-context: test, users: [{name: admin, user: {token: "$token"}}],
  clusters: [{name: test, cluster: {server: "https://$node:6443", insecure-skip-tls-verify: true}}],
  contexts: [{name: test, context: {cluster: test, user: admin}}]}
@@ -63,6 +64,7 @@ CONFIG
  "subnet": "10.78.0.0/24", "routes": [{"dst": "0.0.0.0/0"}], "dataDir": "$dir/addresses"}}]}
 CONFIG
     cat >"$dir/kubelet.yaml" <<CONFIG
+---
 {apiVersion: kubelet.config.k8s.io/v1beta1, kind: KubeletConfiguration, address: $node, cgroupDriver: cgroupfs,
  containerRuntimeEndpoint: "unix://$dir/containerd.sock", failSwapOn: false, cgroupsPerQOS: false,
  enforceNodeAllocatable: [], clusterDNS: [$node], clusterDomain: cluster.local, resolvConf: "", podLogsDir: "$dir/logs",
@@ -80,7 +82,7 @@ CONFIG
 serve() { "$dir/enter" setsid "$@" >"$dir/$1.log" 2>&1 </dev/null & }
 
 wait_for() {
-    for _ in $(seq 180); do "$dir/enter" "$@" >/dev/null 2>&1 && return || sleep 0.5; done
+    for _ in $(seq 80); do "$dir/enter" "$@" >/dev/null 2>&1 && return || sleep 0.5; done
     echo "Kubernetes did not come up ($*); see $dir/*.log" >&2
     return 1
 }
@@ -126,6 +128,7 @@ start)
     wait_for kubectl wait --for condition=Ready node/node --timeout 1s
     wait_for kubectl get serviceaccount default
     "$dir/enter" kubectl apply -f "$root/deploy/volume.yaml" -f - >/dev/null <<VOLUME
+---
 {apiVersion: v1, kind: PersistentVolume, metadata: {name: cvdist},
  spec: {accessModes: [ReadWriteOnce], capacity: {storage: 10Gi}, hostPath: {path: "$dir/volume"}}}
 VOLUME

@@ -1,5 +1,6 @@
 """The manual's examples run as written."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -12,7 +13,8 @@ import yaml
 
 import cvdist
 from cvdist.job.prepare import prepare
-from cvdist.job.spec import read_job
+from cvdist.job.spec import JobSpec, ModelSpec, read_job
+from cvdist.settings import Options
 from tests.cluster.system import free_port
 from tests.commands import command, summary
 from tests.job.loans import loans
@@ -89,3 +91,43 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], anchor
+
+
+@pytest.mark.slow
+def test_the_tutorial(tmp_path):
+    environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    subprocess.run(
+        ["bash", "-ec", "".join(blocks(ROOT / "docs" / "tutorial.md", "sh"))], cwd=tmp_path, env=environment, check=True
+    )
+    assert (tmp_path / "predictions.csv").read_text().count("malignant,") > 3 and summary(tmp_path / "runs/first")[
+        "refit_rows"
+    ] == 549
+
+
+def test_the_reference_lists_exactly_the_public_names_and_their_arguments():
+    sections = dict(
+        re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", (ROOT / "docs" / "reference.md").read_text(), re.M | re.S)
+    )
+    listed = {
+        title.strip("`"): {
+            name for cell in re.findall(r"^\| (`.*?) \|", text, re.M) for name in re.findall(r"`(\w+)`", cell)
+        }
+        for title, text in sections.items()
+    }
+    grouped = listed.pop("Replacements for scikit-learn") | listed.pop("Errors")
+    assert grouped | listed.keys() == set(cvdist.__all__)
+    attributes = {*vars(cvdist.Result), *cvdist.Result.__annotations__} - {"of", "get_model"}
+    assert listed.pop("Result") == {name for name in attributes if not name.startswith("_")}
+    for name, arguments in listed.items():
+        signature = inspect.signature(Options if name == "options" else getattr(cvdist, name))
+        assert arguments == set(signature.parameters)
+        assert all(
+            re.search(rf"^\s*[\w, ]*\b{each}\b[\w, ]* : ", getattr(cvdist, name).__doc__, re.M) for each in arguments
+        )
+
+
+def test_every_key_of_a_job_is_in_the_manual():
+    manual = " ".join(page.read_text() for page in PAGES)
+    sections = [ModelSpec, *(field.annotation for field in JobSpec.model_fields.values())]
+    keys = {field.alias or name for section in sections for name, field in getattr(section, "model_fields", {}).items()}
+    assert [key for key in keys if not re.search(rf"`(\w+\.)?{key}\b", manual)] == []

@@ -18,7 +18,7 @@ from cvdist.job.new_rows import FeatureReader
 from cvdist.job.toml_text import validate
 from cvdist.results import folder as run_folder
 from cvdist.results.tables import belief_columns
-from cvdist.table.export import write_csv
+from cvdist.table.export import write_cells
 from cvdist.table.footer import LAST_ROWS, without_footer
 from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable
@@ -150,10 +150,9 @@ class _Writer(ExitStack):
             suffix += "_"
         cells = cells.rename_columns([name + suffix if name in added else name for name in self.names])
         if not self.as_parquet:
-            frame = cells.to_pandas(types_mapper=_keeping_integers, ignore_metadata=True)
-            # A null is a blank, not the word None.
-            frame = frame.fillna(dict.fromkeys(frame.columns[frame.dtypes == np.dtype(object)], np.nan))
-            write_csv(frame.assign(**added), self.file, header=first)
+            for name, values in added.items():
+                cells = cells.append_column(name, pa.array(values))
+            write_cells(cells, self.file, header=first)
             return
         for name, values in features.items():  # numbers and dates as such, not as the text that they were
             if name in cells.column_names and values.dtype.kind in "ifM" and pa.types.is_string(cells[name].type):
@@ -166,7 +165,3 @@ class _Writer(ExitStack):
 
             self.parquet = self.enter_context(ParquetWriter(self.file, cells.schema.remove_metadata()))
         self.parquet.write_table(cells)
-
-
-def _keeping_integers(kind: pa.DataType) -> Any:
-    return pd.ArrowDtype(kind) if pa.types.is_integer(kind) else None

@@ -5,12 +5,17 @@ leading apostrophe, unless they are a number or nothing but signs. So that the e
 that already looks escaped gets one more.
 """
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
+
+from cvdist.table import numbers
 
 _RISKY = r"'*(?:\s*[=+\-@]|[\t\r])"
 _HARMLESS = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?|[+-]+|[=@]|-inf"
@@ -33,10 +38,40 @@ def write_csv(frame: pd.DataFrame, file: Path | IO[bytes], header: bool = True) 
     safe.columns = escaped(pd.Series(frame.columns, dtype="str"))
     if len(safe) < _QUICK_ROWS:
         safe.to_csv(file, index=False, header=header, lineterminator="\r\n" if _has_return(safe) else "\n")
-    else:  # ten times faster, but it puts quotes around all text
-        arrow_csv.write_csv(
-            pa.Table.from_pandas(safe, preserve_index=False), file, arrow_csv.WriteOptions(include_header=header)
-        )
+    else:
+        _write_quickly(pa.Table.from_pandas(safe, preserve_index=False), file, header)
+
+
+def write_cells(cells: pa.Table, file: IO[bytes], header: bool) -> None:
+    """Rows that are in Arrow's form already, and that may be very many."""
+    _write_quickly(
+        pa.table(
+            list(map(_safe_cells, cells.columns)), names=escaped(pd.Series(cells.column_names, dtype="str")).tolist()
+        ),
+        file,
+        header,
+    )
+
+
+def _write_quickly(safe: pa.Table, file: Path | IO[bytes], header: bool) -> None:
+    """Arrow is ten times faster than pandas. It quotes either all text or none."""
+    try:
+        arrow_csv.write_csv(safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(False, quoting_style="none"))
+    except pa.ArrowInvalid:  # a cell holds a comma, a quote or a line break
+        arrow_csv.write_csv(safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(False))
+    with file.open("wb") if isinstance(file, Path) else nullcontext(file) as stream:
+        if header:
+            stream.write(pd.DataFrame(columns=safe.column_names).to_csv(index=False, lineterminator="\n").encode())
+        stream.write(rows.getvalue())
+
+
+def _safe_cells(cells: pa.ChunkedArray) -> Any:
+    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+        return pc.if_else(pc.is_nan(cells), None, cells)
+    if pa.types.is_string(cells.type) and numbers.plainly(cells) is not None:
+        return cells  # far quicker to find than by a pattern for each cell
+    texts = cells.to_pandas()
+    return pa.array(_safe(texts.astype(object).where(texts.notna(), np.nan) if texts.dtype != "str" else texts))
 
 
 def _has_return(frame: pd.DataFrame) -> bool:

@@ -1,16 +1,16 @@
-"""Loading a 1 GB CSV of numbers, categories and gaps, and the memory that predicting takes."""
+"""Loading and predicting a 1 GB CSV of numbers, categories and gaps."""
 
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cvdist.job.dataset import load_dataset
+from cvdist.job.table import read_job_table
 from cvdist.job.template import job_for_table
-from cvdist.workflow.config import Messages
 
 from .timing import best_times
 from .workloads import mixed_table
@@ -19,6 +19,11 @@ PEAK = """
 import resource, subprocess, sys
 subprocess.run([sys.executable, *sys.argv[1:]], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+PANDAS = """
+import joblib, pandas as pd, sys
+model, table = joblib.load("run/model.joblib"), pd.read_csv(sys.argv[1])
+table.assign(prediction=model.predict(table), p=model.predict_proba(table)[:, 1]).to_csv("out.csv", index=False)
 """
 
 
@@ -36,10 +41,10 @@ def main(arguments):
         folder = Path(name)
         path = folder / "large.csv"
         write(path, table, 10**9)
-        job = job_for_table(str(path), "y", [], [], None)
+        job = job_for_table(str(path), "y", [], [], [], ["split.group=false", "split.time=false"])
         times, _ = best_times(
             {
-                "cvdist": lambda: load_dataset(job, None, Messages()).rows.count,
+                "cvdist": lambda: len(read_job_table(job, None, {}).X),
                 "pandas": lambda: len(pd.read_csv(path, engine="pyarrow")),
             },
             arguments.repeats,
@@ -55,5 +60,9 @@ def main(arguments):
         for size in (10**8, 10**9):
             write(path, table, size)
             command = [sys.executable, "-c", PEAK, "-m", "cvdist", "predict", "run", str(path), "--out", "out.csv"]
-            times, output = best_times({0: lambda command=command: subprocess.run(command, **quietly).stdout}, 1)
-            print(f"Predicting {size / 1e9:g} GB: {times[0]:.0f} s, peak memory {int(output[0]) / 1e6:.2f} GB")
+            runs = {"cvdist": command, "pandas": [sys.executable, "-c", PEAK, "-c", PANDAS, str(path)]}
+            times, output = best_times({who: partial(subprocess.run, each, **quietly) for who, each in runs.items()}, 1)
+            said = [f"{who} {times[who]:.1f} s in {int(output[who].stdout) / 1e6:.2f} GB" for who in runs]
+            print(
+                f"Predicting {size / 1e9:g} GB: {', '.join(said)}: {times['pandas'] / times['cvdist']:.2f}x", flush=True
+            )

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from sklearn import datasets, ensemble, linear_model
-from sklearn.compose import make_column_transformer
+from sklearn.compose import ColumnTransformer, make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.feature_selection import SelectKBest, mutual_info_classif
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier
-from sklearn.pipeline import Pipeline
-from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, PolynomialFeatures, StandardScaler
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
@@ -61,6 +61,21 @@ def documents(rows, words=60):
 @workload("Ridge, 30 alphas, 40,000 x 120", 8)
 def ridge():
     return linear_model.Ridge(), {"alpha": np.logspace(-3, 4, 30)}, *regression(40_000, 120)
+
+
+@workload("Ridge behind an encoder and polynomial features, 20 alphas x 2 degrees", 8)
+def ridge_in_a_pipeline():
+    X, y = mixed_table(10_000)
+    numbers = list(X.select_dtypes("number"))[:8]
+    labels = list(X.select_dtypes(exclude="number"))[:1]
+    encoder = ColumnTransformer(
+        [
+            ("numbers", StandardScaler(), numbers),
+            ("labels", OneHotEncoder(sparse_output=False, max_categories=6), labels),
+        ]
+    )
+    grid = {"polynomialfeatures__degree": [1, 2], "ridge__alpha": np.logspace(-3, 4, 20)}
+    return make_pipeline(encoder, PolynomialFeatures(), linear_model.Ridge()), grid, X, y + X[numbers[0]]
 
 
 @workload("Lasso, 20 alphas, 20,000 x 100 correlated", 20)

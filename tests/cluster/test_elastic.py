@@ -1,5 +1,6 @@
 """Clusters that grow and shrink, and data that goes from worker to worker or never leaves them."""
 
+import os
 import threading
 
 import dask.array as da
@@ -150,9 +151,10 @@ def test_the_table_is_sent_again_when_all_its_holders_die(make_client, tmp_path)
 def test_workers_of_one_machine_map_one_file(client):
     def file_of_the_table(model, X, y):
         with open("/proc/self/maps") as maps:
-            return max(int(line.split()[4]) for line in maps if "/cvdist-" in line)
+            paths = [line.split()[5] for line in maps if "/cvdist-" in line and "(deleted)" not in line]
+        return max(map(os.stat, paths), key=lambda status: status.st_size).st_ino
 
-    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    X = np.random.default_rng(0).normal(size=(20_000, 40))
     found = cvdist.cross_validate(Model(seconds=0.3), X, X[:, 0], cv=6, scoring=file_of_the_table)
     assert len(set(found["test_score"])) == 1
 

@@ -18,7 +18,8 @@ SCRIPT, HOME = (
     ROOT / "scripts" / "local_kubernetes.sh",
     Path(os.environ.get("KUBERNETES_HOME", ROOT / ".venv-kubernetes")),
 )
-CLUSTER = '[cluster]\nkind = "kubernetes"\nimage = "localhost/cvdist:test"\nworkers = 2\nmemory = "700MB"\n'
+# Each pod asks for a core, and the node may have only two.
+CLUSTER = '[cluster]\nkind = "kubernetes"\nimage = "localhost/cvdist:test"\nworkers = 1\nmemory = "700MB"\n'
 pytestmark = [*needs("containerd", "runc", str(HOME / "programs" / "bin" / "kubelet")), pytest.mark.timeout(900)]
 
 
