@@ -78,7 +78,11 @@ def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
     (folder / LOGS).mkdir(parents=True, exist_ok=True)
     (folder / LOGS / IDLE).unlink(missing_ok=True)
     write_text(folder / LOGS / SCRIPT, script)
-    answer = subprocess.run([program], input=script, capture_output=True, text=True, cwd=folder / LOGS)
+    # Slurm expands % in the whole path of the log, unless that holds a backslash, which it then removes.
+    log = str(folder / LOGS / SYSTEM_LOG)
+    log = log.replace("\\", "\\\\") if "\\" in log else log.replace("%", "%%")
+    command = [program, f"--output={log}"] if spec.kind == "slurm" else [program]
+    answer = subprocess.run(command, input=script, capture_output=True, text=True, cwd=folder / LOGS)
     if answer.returncode:
         raise RunError(f"{program} refused the job: {answer.stderr.strip()}")
     return f"{answer.stdout.strip()}\nThe driver's log will be {folder / LOGS / 'driver.log'}"

@@ -56,9 +56,11 @@ def write_cells(cells: pa.Table, file: IO[bytes], header: bool) -> None:
 def _write_quickly(safe: pa.Table, file: Path | IO[bytes], header: bool) -> None:
     """Arrow is ten times faster than pandas. It quotes either all text or none."""
     try:
-        arrow_csv.write_csv(safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(False, quoting_style="none"))
+        arrow_csv.write_csv(
+            safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(include_header=False, quoting_style="none")
+        )
     except pa.ArrowInvalid:  # a cell holds a comma, a quote or a line break
-        arrow_csv.write_csv(safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(False))
+        arrow_csv.write_csv(safe, rows := pa.BufferOutputStream(), arrow_csv.WriteOptions(include_header=False))
     with file.open("wb") if isinstance(file, Path) else nullcontext(file) as stream:
         if header:
             stream.write(pd.DataFrame(columns=safe.column_names).to_csv(index=False, lineterminator="\n").encode())
