@@ -10,7 +10,7 @@ from sklearn.tree import DecisionTreeRegressor
 from cvdist.errors import InputError, listing, toml_list
 from cvdist.job.dataset import Dataset
 from cvdist.job.spec import JobSpec
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 from cvdist.workflow.config import Messages, RowMetadata
 from cvdist.workflow.models.preprocess import is_free_text
 
@@ -153,9 +153,9 @@ def _explained_alone(column: Column, sample: np.ndarray, y: np.ndarray) -> float
     else:
         x = np.unique(column.values.to_numpy()[sample], return_inverse=True)[1]
     # Where neighbouring values differ as much as any two, there is no need for the tree. Wide tables have many such.
-    if (np.diff(y[np.lexsort((np.arange(len(x)) * 7919 % 10007, x))], axis=0) ** 2).sum() > 1.2 * y.var(
-        axis=0
-    ).sum() * len(y):
+    tie_breaker = np.random.default_rng(0).random(len(x))
+    steps = np.diff(y[np.lexsort((tie_breaker, x))], axis=0)
+    if (steps**2).sum() > 1.2 * y.var(axis=0).sum() * len(y):
         return 0.0
     with config_context(skip_parameter_validation=True):
         tree = DecisionTreeRegressor(max_depth=6, min_samples_leaf=3).fit(x[::2, None], y[::2])

@@ -14,7 +14,7 @@ from cvdist.job.target import target_of
 from cvdist.job.toml_text import line_of
 from cvdist.table import columns as table_columns
 from cvdist.table import dates
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 from cvdist.table.footer import without_footer
 from cvdist.table.labels import in_known_spelling, settle_case
 from cvdist.table.options import Kind

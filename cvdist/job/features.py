@@ -8,7 +8,8 @@ import pandas as pd
 from cvdist.job import data_checks
 from cvdist.job.dataset import Dataset
 from cvdist.job.spec import JobSpec
-from cvdist.table.columns import Column, convert
+from cvdist.table.column_reader import Column
+from cvdist.table.columns import convert
 from cvdist.table.labels import in_known_spelling, settle_case
 from cvdist.table.raw import RawTable
 from cvdist.workflow.config import Messages

@@ -15,7 +15,7 @@ from cvdist.job.features import read_features, training_columns
 from cvdist.job.leaks import records
 from cvdist.job.leaks.choice import SplitChoice, choose_split
 from cvdist.job.spec import Job
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 from cvdist.workflow.config import Messages, SplitRule
 from cvdist.workflow.splitting import splits
 

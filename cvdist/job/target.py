@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cvdist.errors import InputError, listing
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 from cvdist.workflow.config import Messages
 
 MAX_NUMBERED_CLASSES = 10

@@ -17,20 +17,26 @@ from pyarrow import csv as arrow_csv
 
 from cvdist.table import numbers
 
-_RISKY = r"'*(?:\s*[=+\-@]|[\t\r])"
+_RISKY = r"'*(?:[\s\pZ\x0b\x1c-\x1f\x85]*[=+\-@]|[\t\r])"
 _HARMLESS = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?|[+-]+|[=@]|-inf"
 _QUICK_ROWS = 20_000
 
 
 def escaped(texts: pd.Series) -> pd.Series:
-    risky = texts.str.match(_RISKY, na=False)
+    risky = _starting_with(texts, _RISKY)
     if not risky.any():
         return texts
     return texts.mask(risky & ~texts.str.strip(" ").str.fullmatch(_HARMLESS, na=False), "'" + texts)
 
 
 def unescaped(texts: pd.Series) -> pd.Series:
-    return texts.mask(texts.str.match("'" + _RISKY, na=False), texts.str.slice(1))
+    return texts.mask(_starting_with(texts, "'" + _RISKY), texts.str.slice(1))
+
+
+def _starting_with(texts: pd.Series, pattern: str) -> np.ndarray:
+    """pandas would hand this pattern to Python, cell by cell."""
+    found = pc.match_substring_regex(pa.array(texts, pa.large_string()), "^" + pattern)
+    return found.fill_null(False).to_numpy(zero_copy_only=False)
 
 
 def write_csv(frame: pd.DataFrame, file: Path | IO[bytes], header: bool = True) -> None:
@@ -70,7 +76,7 @@ def _write_quickly(safe: pa.Table, file: Path | IO[bytes], header: bool) -> None
 def _safe_cells(cells: pa.ChunkedArray) -> Any:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return pc.if_else(pc.is_nan(cells), None, cells)
-    if pa.types.is_string(cells.type) and numbers.plainly(cells) is not None:
+    if pa.types.is_string(cells.type) and numbers.plainly(cells.filter(pc.not_equal(cells, ""))) is not None:
         return cells  # far quicker to find than by a pattern for each cell
     texts = cells.to_pandas()
     return pa.array(_safe(texts.astype(object).where(texts.notna(), np.nan) if texts.dtype != "str" else texts))

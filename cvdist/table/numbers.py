@@ -11,6 +11,7 @@ MISSING_WORDS = ("na", "n/a", "nan", "null", "none", "#n/a", "<na>", "\\n", "-",
 _MISSING_SPELLINGS = sorted(
     {case(word) for word in MISSING_WORDS for case in (str.lower, str.upper, str.title)} | {"NaN"}
 )
+_LEADING_ZEROS = {f"0{digit}" for digit in range(10)}
 _EXPONENT = r"([eE][+-]?\d+)?$"
 _STYLES = {
     ".": r"^[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?|\.\d+)" + _EXPONENT,
@@ -41,7 +42,9 @@ def plainly(cells: Any) -> Any:
 
 
 def has_leading_zeros(cells: Any) -> bool:
-    return bool(pc.any(pc.match_substring_regex(cells.filter(pc.starts_with(cells, "0")), r"^0\d")).as_py())
+    # No pattern, since Arrow would compile it again for each of thousands of columns.
+    starts = pc.unique(pc.utf8_slice_codeunits(cells, 0, 2)).drop_null().to_pylist()
+    return not _LEADING_ZEROS.isdisjoint(starts)
 
 
 def split_units(texts: Any) -> tuple[Any, Any]:

@@ -12,7 +12,8 @@ from cvdist.job.leaks.likeness import target_matrix
 from cvdist.job.leaks.serial import clocks_in, find_serial
 from cvdist.job.leaks.subjects import find_subject
 from cvdist.job.spec import JobSpec
-from cvdist.table.columns import Column, convert
+from cvdist.table.column_reader import Column
+from cvdist.table.columns import convert
 
 LEAST_ROWS = 20
 MAX_UNUSED_COLUMNS = 50

@@ -9,7 +9,7 @@ import pandas as pd
 
 from cvdist.job.leaks.likeness import group_means, repeats
 from cvdist.table import dates
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 
 LEAST_INSTANTS = 15
 LEAST_CORRELATION, LEAST_Z = 0.2, 3.5

@@ -15,7 +15,7 @@ from scipy import stats
 
 from cvdist.job.data_checks import is_named_as_subject
 from cvdist.job.leaks.likeness import group_means, repeats, within_groups
-from cvdist.table.columns import Column
+from cvdist.table.column_reader import Column
 
 LEAST_SUBJECTS, MANY_SUBJECTS = 8, 15
 SMALL_GROUP = 30  # rows; larger groups need more evidence
