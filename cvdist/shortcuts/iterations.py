@@ -28,8 +28,9 @@ class UnreachedLimit(Shortcut):
     def accepts(cls, model: Any) -> bool:
         solver = getattr(model, "solver", "")
         # These also use max_iter for an inner loop, or for a second solver.
-        nested = solver in ("newton-cholesky", "newton-cd", "newton-cd-gram", "auto") or (
-            solver == "liblinear" and (model.l1_ratio != 0 or getattr(model, "penalty", "") == "l1")
+        has_l1 = getattr(model, "l1_ratio", 0) != 0 or getattr(model, "penalty", "") in ("l1", "elasticnet")
+        nested = solver in ("newton-cholesky", "newton-cd", "newton-cd-gram") or (
+            solver in ("liblinear", "auto") and has_l1
         )
         return is_count(model.max_iter) and not model.verbose and not nested
 

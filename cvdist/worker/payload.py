@@ -51,8 +51,12 @@ def store(frames: Frames, path: Path) -> OnDisk:
     return str(path), [len(frame) for frame in frames]
 
 
+def frames_of(payload: Payload) -> Frames:
+    return _map(*payload) if isinstance(payload, tuple) else payload
+
+
 def unpack(payload: Payload) -> Any:
-    frames = _map(*payload) if isinstance(payload, tuple) else payload
+    frames = frames_of(payload)
     return pickle.loads(frames[0], buffers=frames[1:])
 
 

@@ -73,9 +73,10 @@ class WorkerState:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Dask moves a state off a worker that retires, but no task will use it anywhere else.
-        held = {"data": self.data, "inputs": self.inputs} if hasattr(self, "data") and not self.payloads else {}
-        return WorkerState, (self.context,), held
+        # Dask spills a state when memory is short, and the files of the original go with it.
+        frames = [list(map(bytearray, payload.frames_of(each))) for each in self.payloads]
+        held = {"data": self.data, "inputs": self.inputs} if hasattr(self, "data") and not frames else {}
+        return WorkerState, (self.context,), held | {"payloads": frames}
 
     def portable_payloads(self, start: int = 0) -> list[payload.Payload]:
         return [each if isinstance(each, tuple) else list(map(bytearray, each)) for each in self.payloads[start:]]

@@ -34,6 +34,7 @@ IN_THIS_PROCESS = {
 
 
 @pytest.mark.parametrize("minimum", [0, 1])
+@pytest.mark.slow
 def test_an_adaptive_cluster_sees_the_demand_grows_and_shrinks(minimum, make_client, data, tmp_path):
     client = make_client(n_workers=minimum, **IN_THIS_PROCESS)
     client.cluster.adapt(minimum=minimum, maximum=6, interval="100ms", target_duration="1s")
@@ -133,6 +134,7 @@ def test_a_table_that_no_worker_can_hold_is_streamed_or_refused(client, monkeypa
     assert search.score(rows, y) > 0.9 and cvdist.tune(model, {}, X, y).test_score > 0.9
 
 
+@pytest.mark.slow
 def test_the_table_is_sent_again_when_all_its_holders_die(make_client, tmp_path):
     client, X = make_client(n_workers=2, threads_per_worker=1), np.random.default_rng(0).normal(size=(20_000, 4))
     pids = list(client.run(lambda: psutil.Process().pid).values())

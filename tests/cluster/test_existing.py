@@ -80,16 +80,16 @@ def test_thirty_searches_leave_nothing_behind(client):
     X = np.random.default_rng(0).normal(size=(8000, 4))
 
     def files(dask_worker):
-        return sorted(map(str, Path(dask_worker.local_directory).rglob("*")))
+        return {str(path) for path in Path(dask_worker.local_directory).rglob("*") if path.is_file()}
 
-    before = client.run(files)
     for number in range(30):
         found = cvdist.GridSearchCV(Ridge(), {"alpha": [number + 1, 1e9]}, cv=2).fit(X, X[:, 0])
         assert found.best_params_ == {"alpha": number + 1}
     wait_until(
         lambda: not keys_on(client) and not any(client.run(lambda dask_worker: len(dask_worker.data)).values()), 10
     )
-    assert client.run(files) == before and client.status == "running"
+    wait_until(lambda: not any(client.run(files).values()), 10)
+    assert client.status == "running"
 
 
 def test_a_time_limit_ends_a_child_and_never_their_worker(client, data):
@@ -164,6 +164,7 @@ def test_no_worker_gives_a_waiting_message_then_an_error(make_client, data, caps
     assert "Waiting for a worker" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_a_leak_that_pauses_their_only_worker_fails_with_the_cause(make_client, data, monkeypatch):
     monkeypatch.setattr(dask_pool, "ALL_PAUSED_SECONDS", 2)
     monkeypatch.setattr(dask_pool, "STUCK_SECONDS", 1)
@@ -172,6 +173,7 @@ def test_a_leak_that_pauses_their_only_worker_fails_with_the_cause(make_client, 
         cvdist.GridSearchCV(Model(how="leak"), {"shrink": np.arange(6.0)}).fit(*data)
 
 
+@pytest.mark.slow
 def test_the_command_on_a_tls_scheduler_file_with_a_late_worker(tmp_path, undisturbed):
     job, elsewhere = write_job(tmp_path / "job", params="seconds = 0.2"), tmp_path / "elsewhere"
     elsewhere.mkdir()
@@ -235,6 +237,7 @@ def test_a_scheduler_that_is_not_there_is_a_clear_error(tmp_path):
     assert "does not exist" in command("run", job, "--out", tmp_path / "out", "--scheduler", "no.json", status=2).stderr
 
 
+@pytest.mark.slow
 def test_two_jobs_with_modules_of_the_same_names_each_run_their_own(make_client, tmp_path, undisturbed):
     address, runs = make_client(n_workers=1, threads_per_worker=2).scheduler.address, {}
     for name, sign in (("first", 1), ("second", -1)):

@@ -25,6 +25,7 @@ from tests.commands import command, fits, outcome, summary, wait_until, write_jo
 KUBERNETES = '[cluster]\nkind = "kubernetes"\nimage = "example/cvdist:1"\nworkers = 2\nname = "My \'job\': $(x)"\n'
 
 
+@pytest.mark.slow
 def test_kubernetes_manifests_are_valid_and_their_commands_run_restart_and_end(tmp_path, undisturbed):
     job = write_job(tmp_path / "source", params="seconds = 0.3", extra=KUBERNETES)
     printed = command("submit", job, "--out", "my runs/$(HOME) a", "--dry-run").stdout

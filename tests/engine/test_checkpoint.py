@@ -62,6 +62,7 @@ def test_another_process_resumes_but_never_across_an_edit(tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_script_that_is_stopped_resumes_and_leaves_no_process(how, tmp_path):
     settings = {"grid": (0, 1, 2, 3), "seconds": 0.25, "n_jobs": 2}
     process = script(tmp_path, **settings)

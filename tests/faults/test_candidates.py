@@ -49,6 +49,7 @@ def test_a_crash_fails_only_its_pairs(how, cause, data, tmp_path):
 
 
 @pytest.mark.parametrize(("how", "cause"), [("segfault", "SIGSEGV"), ("sys.exit", "sys.exit")])
+@pytest.mark.slow
 def test_a_crash_in_a_shared_prefix_fails_those_who_share_it(how, cause, data):
     model = Pipeline([("step", Step(how=how, bad=2)), ("model", Model())])
     result = cvdist.tune(model, {"model__shrink": [0, 1], "step__factor": [1, 2]}, *data, cv=2, n_jobs=2)
@@ -63,6 +64,7 @@ def test_a_hang_that_holds_the_gil_times_out_and_its_process_ends(data, tmp_path
     assert hung and not any(os.path.exists(f"/proc/{pid}") for pid in hung)
 
 
+@pytest.mark.slow
 def test_the_limit_is_for_each_pair_however_they_are_batched_or_shared(data):
     with cvdist.options(fit_timeout=1.5):
         batched = cvdist.tune(pipeline(seconds=0.15), {"model__shrink": np.arange(12.0)}, *data, cv=2, n_jobs=2)
@@ -80,6 +82,7 @@ def test_the_drop_ins_give_crashed_pairs_the_error_score(data, quiet):
         search.set_params(error_score="raise").fit(*data)
 
 
+@pytest.mark.slow
 def test_killing_workers_again_and_again_blames_nobody(tmp_path):
     X = np.random.default_rng(0).normal(size=(20_000, 4))  # large enough to be sent apart from the tasks
     data, log, killed = (X, X[:, 0] + X[:, 1] ** 2), tmp_path / "log", set()
@@ -109,6 +112,7 @@ def test_a_fit_may_hold_the_gil_for_longer_than_dask_would_allow(data, tmp_path)
     assert np.isfinite(found).all() and len(notes(tmp_path / "log")) == 2
 
 
+@pytest.mark.slow
 def test_a_leak_restarts_our_worker_and_the_run_goes_on(data):
     with cvdist.options(memory_limit="700MB"):
         result = cvdist.tune(Model(how="leak"), {"shrink": [0, 1, 2, 3]}, *data, cv=3, n_jobs=2)

@@ -14,8 +14,11 @@ import pytest
 import cvdist
 from tests.commands import command, family_of, fits, living, outcome, start, summary, wait_until, write_job
 
+AFTER_THE_SEARCH = 1 + 5  # the refit, and the winner on each fold for its training score and importances
+
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_result(how, tmp_path, undisturbed):
     job, out, scratch = write_job(tmp_path, params="seconds = 0.2"), tmp_path / "out", tmp_path / "tmp"
     scratch.mkdir()
@@ -33,9 +36,10 @@ def test_a_stopped_run_resumes_to_the_same_result(how, tmp_path, undisturbed):
     command("run", job, "--out", out)
     assert outcome(out) == undisturbed
     assert summary(out)["pairs"]["resumed"] >= 20 - 4
-    assert len(fits(job)) <= 40 + 1 + 4  # every pair, the refit, and what was in flight
+    assert len(fits(job)) <= 40 + AFTER_THE_SEARCH + 4  # every pair, and what was in flight
 
 
+@pytest.mark.slow
 def test_a_live_run_is_shown_and_keeps_a_second_out(tmp_path):
     job, out = write_job(tmp_path, candidates=100, params="seconds = 0.2"), tmp_path / "out"
     process = start("run", job, "--out", out)
@@ -60,7 +64,7 @@ def test_a_folder_through_a_life_of_changes(tmp_path):
         result = cvdist.run(job, out=out, workers=1)
         return len(fits(job)) - before, result.summary["test_looks"], len(list(out.glob("previous/*/result.json")))
 
-    assert run() == (15 + 1, 1, 0)
+    assert run() == (15 + AFTER_THE_SEARCH, 1, 0)
     first = outcome(out)
     assert run() == (0, 1, 0) and outcome(out) == first
     write_job(tmp_path, candidates=5)
@@ -72,7 +76,7 @@ def test_a_folder_through_a_life_of_changes(tmp_path):
     source = tmp_path / "beside.py"
     source.write_text(source.read_text().replace("(1 + self.shrink)", "(0.8 + self.shrink)"))
     new_fits, looks, _ = run()
-    assert new_fits == 16 and looks >= 2 and summary(out)["best"] != first[1]
+    assert new_fits == 15 + AFTER_THE_SEARCH and looks >= 2 and summary(out)["best"] != first[1]
     assert f"scored for {looks} different choices" in str(cvdist.load(out))
     assert outcome(out / "previous" / "1") == first
 
@@ -85,6 +89,7 @@ def test_a_used_budget_stays_used(tmp_path):
     assert len(fits(job)) == before
 
 
+@pytest.mark.slow
 def test_a_crashing_refit_is_a_clear_error_and_keeps_the_scores(tmp_path):
     job, out = write_job(tmp_path, candidates=2, params='how = "segfault", from_rows = 80'), tmp_path / "out"
     said = command("run", job, "--out", out, status=1).stderr
@@ -119,12 +124,14 @@ def test_other_peoples_files_are_left_alone(tmp_path):
     assert (tmp_path / "notes.html").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_short_bout_of_chaos():
     script = Path(__file__).parents[2] / "scripts" / "chaos.py"
     done = subprocess.run([sys.executable, script, "--runs", "2"], capture_output=True, text=True)
     assert done.returncode == 0 and "2 of 2" in done.stdout, done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_limits_from_the_job_file_with_a_model_beside_it(tmp_path, undisturbed):
     limits = '[run]\nfit_timeout = "5m"\n[cluster]\nmemory = "100MB"'  # below an idle worker's size
     command("run", write_job(tmp_path, extra=limits), "--out", tmp_path / "out")
@@ -134,6 +141,7 @@ def test_limits_from_the_job_file_with_a_model_beside_it(tmp_path, undisturbed):
     assert cvdist.load(tmp_path / "out").model[-1].shrink == summary(tmp_path / "out")["best"]["params"]["shrink"]
 
 
+@pytest.mark.slow
 def test_failed_pairs_run_again_only_when_asked(tmp_path):
     job, out = write_job(tmp_path, 2, 'how = "raise", bad = 0.1', '[run]\ntime_budget = "1h"'), tmp_path / "out"
     for flags, computed in (([], 10), ([], 0), (["--retry-failed"], 5)):

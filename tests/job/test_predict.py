@@ -55,6 +55,7 @@ def test_unseen_categories_are_named_and_a_missing_column_is_an_error(run, tmp_p
     assert not list(tmp_path.glob("*never*"))
 
 
+@pytest.mark.slow
 def test_many_partitions_give_the_same_rows_in_order_and_parquet_is_exact(run, tmp_path, monkeypatch):
     whole, _ = predicted(run, loans(), tmp_path, "whole.parquet")
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)

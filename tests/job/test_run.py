@@ -50,6 +50,7 @@ workers = 2
 """
 
 
+@pytest.mark.slow
 def test_a_job_with_everything(tmp_path):
     job, out = job_in(tmp_path, FULL, loans(900).assign(exposure=lambda t: 1 + t["row"] % 3)), tmp_path / "out"
     done = command("run", job, "--out", out)
@@ -157,6 +158,7 @@ def test_a_bad_job_is_named(text, message, tmp_path):
         prepare(read_job(job_in(tmp_path, text)))
 
 
+@pytest.mark.slow
 def test_exit_statuses(tmp_path):
     assert "nothing.toml" in command("run", "nothing.toml", "--out", tmp_path / "a", status=2).stderr
     assert (

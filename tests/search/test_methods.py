@@ -105,7 +105,8 @@ class Watched(SGDClassifier):
         return self.partial_fit(X, y, np.unique(y))
 
     def decision_function(self, X):
-        note(self.log, bool(self.groups_ & set(X[:, 0])))
+        if set(X[:, 0]) != self.groups_:  # the winner's training score is meant to see them
+            note(self.log, bool(self.groups_ & set(X[:, 0])))
         return super().decision_function(X[:, 1:])
 
 
@@ -144,6 +145,7 @@ class Incremental(Model):
 
 
 @pytest.mark.parametrize("how", ["exit", "hang"])
+@pytest.mark.slow
 def test_hyperband_has_weights_any_step_time_limits_and_crash_isolation(how, data):
     model = make_pipeline(StandardScaler(), Incremental(how=how, bad=0))
     grid = {"standardscaler__with_mean": [False], "incremental__shrink": [0, 0.1, 3, 5]}

@@ -44,6 +44,7 @@ def scaled_ridge():
     return make_pipeline(StandardScaler(), Ridge())
 
 
+@pytest.mark.slow
 def test_scikit_learns_own_search_tests_pass():
     script = Path(__file__).parents[2] / "scripts" / "sklearn_suite.py"
     done = subprocess.run([sys.executable, script], capture_output=True, text=True)

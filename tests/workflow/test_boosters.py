@@ -47,6 +47,7 @@ def table(count=600):
 
 
 @each_library
+@pytest.mark.slow
 def test_text_labels_native_categories_and_early_stopping_give_a_model_that_needs_no_cvdist(library, tmp_path):
     kind, _, params, depth = MODELS[library]
     X, amounts = table()

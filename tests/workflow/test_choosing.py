@@ -71,6 +71,7 @@ def test_the_one_standard_error_rule(data):
         cvdist.tune(Model(), {"shrink": [0, 1]}, *data, rule="one_se")
 
 
+@pytest.mark.slow
 def test_nested_cv_stays_at_chance_on_noise_with_all_outer_folds_in_one_round(monkeypatch):
     rounds, evaluate, best, nested = [], Evaluator.evaluate, [], []
     monkeypatch.setattr(
@@ -126,6 +127,7 @@ def bootstrap_of(name, rows, responses):
         ("times", "neg_mean_absolute_error"),
     ],
 )
+@pytest.mark.slow
 def test_intervals_cover_the_truth_about_95_times_in_100(kind, name):
     rng = np.random.default_rng(0)
     truth, covered = bootstrap_of(name, *simulate(kind, rng, size=2000))[1], []

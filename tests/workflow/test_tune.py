@@ -83,7 +83,8 @@ def test_the_winner_is_fitted_again_only_when_its_predictions_were_too_many_to_k
     kept = tune(Model(log=tmp_path / "kept"), {"shrink": [0, 1]}, *data)
     monkeypatch.setattr(experiment, "MAX_VOLUNTEERED_VALUES", 0)
     again = tune(Model(log=tmp_path / "again"), {"shrink": [0, 1]}, *data)
-    assert (len(notes(tmp_path / "kept")), len(notes(tmp_path / "again"))) == (11, 16)
+    always = 10 + 1 + 5  # the pairs, the refit, and the winner's training scores
+    assert (len(notes(tmp_path / "kept")), len(notes(tmp_path / "again"))) == (always, always + 5)
     assert kept.cv_predictions.equals(again.cv_predictions)
 
 
