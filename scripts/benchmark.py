@@ -11,7 +11,18 @@ import warnings
 from importlib import import_module
 from importlib.metadata import version
 
-PARTS = ("public", "searches", "default_job", "entry_points", "process", "racing", "tables", "splits", "scale")
+PARTS = (
+    "public",
+    "searches",
+    "default_job",
+    "entry_points",
+    "process",
+    "racing",
+    "tables",
+    "splits",
+    "scale",
+    "large_data",
+)
 
 
 def main():

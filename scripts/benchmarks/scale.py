@@ -69,15 +69,19 @@ def efficiency(label, **keywords):
             {"sleeper-2__number": list(range(256))},
             1285,
         ),
-        "the same with twice the pairs": (
-            make_pipeline(Sleeper(1.0), Sleeper(1.0)),
-            {"sleeper-2__number": list(range(512))},
-            2565,
-        ),
     }
     for name, (estimator, grid, work) in cases.items():
         seconds, _ = timed(estimator, grid, **keywords)
         print(f"Efficiency on {label}, {name}: {work / SLOTS / seconds:.1%} (target: 90%)", flush=True)
+
+
+def many_slots():
+    with their_cluster(8, 64) as cluster, Client(cluster):
+        timed(Sleeper(1.0), {"number": list(range(30))})
+        before = time.process_time()
+        seconds, _ = timed(Sleeper(10.0), {"number": list(range(512))})
+    print(f"Efficiency on 512 slots, five ten-second fits each: {50 / seconds:.1%} (target: 90%)")
+    print(f"  The driver and its scheduler took {(time.process_time() - before) / 2.56:.1f} ms of CPU for each pair")
 
 
 def many_pairs(pairs, share=True):
@@ -115,7 +119,10 @@ def main(arguments):
         for own, label in ((True, "local workers"), (False, "an existing cluster")):
             peaks = [f"{in_fresh_process(worker_peak, folds, own):.2f} GB with {folds} folds" for folds in (3, 20)]
             print(f"Worker peak on a 1 GB array, {label}: {', '.join(peaks)} (target: 2.5 GB)", flush=True)
-    if arguments.only in "efficiency":
+    if arguments.only in "512 slots":
+        many_slots()
+    if arguments.only in "threads":
         with their_cluster(8, 8) as cluster, Client(cluster):
             efficiency("8 workers of 8 threads")
+    if arguments.only in "processes":
         efficiency("64 worker processes", n_jobs=SLOTS)
