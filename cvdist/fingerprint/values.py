@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from importlib.util import resolve_name
+from operator import attrgetter
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -29,6 +30,8 @@ _CLASS_BOOKKEEPING = frozenset({
     "__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl",
     "__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__",
 })  # fmt: skip
+# pandas has two names for these, and saved scores are keyed by the older.
+_SYNONYMS = {repr(attrgetter(f"dt.day_of_{unit}")): attrgetter(f"dt.dayof{unit}") for unit in ("week", "year")}
 
 
 class Fingerprinter:
@@ -83,6 +86,8 @@ class Fingerprinter:
             return f"set{sorted(map(self._describe, value))}"
         if kind in (np.ndarray, np.memmap):
             return self._array(value)
+        if kind is attrgetter:
+            value = _SYNONYMS.get(repr(value), value)
         if hasattr(kind, "fingerprint_text"):  # a table that was described where it lies
             return value.fingerprint_text
         return self(self._state(value))

@@ -9,7 +9,7 @@ from cvdist.job.run import options_for
 from cvdist.job.spec import Job
 
 IDLE_BYTES = 300_000_000
-WORKER_COPIES = DRIVER_COPIES = 3  # of the table, with automatic preprocessing
+WORKER_COPIES, DRIVER_COPIES = 5, 4  # of the table, with automatic preprocessing
 
 
 def check(job: Job) -> tuple[str, bool]:

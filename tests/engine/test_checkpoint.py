@@ -50,6 +50,7 @@ def script(folder, offset=0, factor=1, grid=(0, 1), seconds=0, n_jobs=None):
     return subprocess.Popen([sys.executable, "-B", "script.py"], cwd=folder, **pipes)
 
 
+@pytest.mark.slow
 def test_another_process_resumes_but_never_across_an_edit(tmp_path):
     for changes, means, fits in (
         ({"n_jobs": 2}, [1.0, 2.0], 10),

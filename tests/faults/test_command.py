@@ -100,6 +100,7 @@ def test_a_crashing_refit_is_a_clear_error_and_keeps_the_scores(tmp_path):
 
 
 @pytest.mark.parametrize("room", [3000, 6000, 40_000])
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing_and_leaves_no_half_file(room, tmp_path, undisturbed):
     job, out = write_job(tmp_path), tmp_path / "out"
     job.write_text(job.read_text().replace("log = ", "log = '' } # "))

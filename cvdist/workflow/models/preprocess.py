@@ -42,7 +42,7 @@ _TREES = (
     "catboost",
 )
 _LIKE_SPARSE_TEXT = ("sklearn.linear_model", "sklearn.svm", "sklearn.naive_bayes")
-_DATE_PARTS = ("year", "month", "day", "dayofweek", "dayofyear", "hour")
+_DATE_PARTS = ("year", "month", "day", "day_of_week", "day_of_year", "hour")
 
 
 @dataclass(frozen=True)
