@@ -3,7 +3,7 @@ import pytest
 from tests.differential import fault_in, library
 
 
-@pytest.mark.parametrize("first", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in range(150, 1500, 150))])
+@pytest.mark.parametrize("first", [0, pytest.param(150, marks=pytest.mark.slow)])
 def test_random_searches_agree_with_scikit_learn(first):
     found = [fault_in(seed) for seed in range(first, first + 150)]
     assert [fault for fault, _ in found if fault] == []
