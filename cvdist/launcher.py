@@ -30,6 +30,7 @@ ONE_THREAD = {
     "VECLIB_MAXIMUM_THREADS": "1",
     "LOKY_MAX_CPU_COUNT": "1",
 }
+_REDIRECTS = sys.platform == "win32" and sys.prefix != sys.base_prefix  # a venv's python.exe starts the real one
 # Runs this very copy of cvdist, whatever lies in the working folder.
 _START = "import sys, pkgutil; sys.path.append(sys.argv[1]); pkgutil.resolve_name(sys.argv[2])(int(sys.argv[3]))"
 
@@ -39,6 +40,7 @@ class ChildProcess:
 
     def __init__(self, process: Any) -> None:
         self._process, self.pid = process, process.pid
+        self._redirected: list[psutil.Process] = []
 
     @classmethod
     def start(cls, function: str, stdout: int | None = None) -> "ChildProcess":
@@ -80,8 +82,9 @@ class ChildProcess:
 
     def memory(self) -> int:
         with suppress(psutil.Error):  # it has just ended
-            helpers = self._process.children() if sys.platform == "win32" else []  # a venv's python.exe only redirects
-            return sum(each.memory_info().rss for each in [self._process, *helpers])
+            if _REDIRECTS and not self._redirected:
+                self._redirected = self._process.children()
+            return sum(each.memory_info().rss for each in [self._process, *self._redirected])
         return 0
 
     def kill_children(self) -> None:
@@ -122,7 +125,9 @@ def watch(pid: int) -> Callable[[], bool]:
 
     def has_ended() -> bool:
         with suppress(psutil.Error):
-            return process is None or not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+            if process is None or not process.is_running():
+                return True
+            return sys.platform != "win32" and process.status() == psutil.STATUS_ZOMBIE  # Windows has none
         return True
 
     return has_ended
@@ -166,9 +171,5 @@ def describe_exit(status: int) -> tuple[str, bool]:
         return f"exited with status {status}", False
     name = signal.Signals(-status).name
     hint = ", which usually means that the machine ran out of memory" if name == "SIGKILL" else ""
-    return f"was ended by {name} ({signal.strsignal(-status)}){hint}", name in (
-        "SIGKILL",
-        "SIGTERM",
-        "SIGINT",
-        "SIGHUP",
-    )
+    from_outside = name in ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
+    return f"was ended by {name} ({signal.strsignal(-status)}){hint}", from_outside

@@ -146,6 +146,8 @@ def check(model, grid, traits, seed):
     if is_classifier(model):
         ranking = "roc_auc" if "three classes" not in traits else "top_k_accuracy"
         scoring = ["accuracy", "average_precision", ranking, *["neg_log_loss"] * hasattr(model, "predict_proba")]
+    if isinstance(model, multioutput.MultiOutputClassifier):  # it passes on no decision function
+        scoring = ["accuracy", "f1_macro"]
     fit = {"sample_weight": np.random.default_rng(seed).exponential(size=130)} if "weights" in traits else {}
     if "pipeline" in traits or not hasattr(model, "predict"):
         after = [] if hasattr(model, "predict") else [("last", tree.DecisionTreeRegressor(random_state=0))]
