@@ -154,10 +154,8 @@ def tune(
     if isinstance(test, tuple):
         if any(each is not None for each in (groups, time, sample_weight)):
             raise InputError("With groups, time or weights, put all rows in X and give their positions as test.")
-        start, count = (
-            len(X) if is_collection(X) else count_rows(X),
-            len(test[0]) if is_collection(test[0]) else count_rows(test[0]),
-        )
+        start = len(X) if is_collection(X) else count_rows(X)
+        count = len(test[0]) if is_collection(test[0]) else count_rows(test[0])
         X, y = arguments.stack(X, test[0]), arguments.stack(brought(y), brought(test[1]))
         test = np.arange(start, start + count)
     (X, kept), messages = arguments.without_kept(X, keep), Messages()
@@ -177,10 +175,8 @@ def tune(
         strategy = Strategy(method, candidates, batch, options.race if race is None else race, rule, threshold)
         train, held_out = splits.hold_out(rows, split)
         features = cache(partial(Features.of, X, train, rows.is_classification, split.seed))
-        builder, outputs = (
-            SpaceBuilder(rows[train], split, features, target_transform),
-            Outputs(refit, importance, kept),
-        )
+        builder = SpaceBuilder(rows[train], split, features, target_transform)
+        outputs = Outputs(refit, importance, kept)
         spaces = [builder.space(_for_rows(recipe, X, train, outputs)) for recipe in recipes]
         metrics = scorers.own_metric(spaces[0].sample(1)[0].preview()) if scoring is None else scoring
         experiment = Experiment(

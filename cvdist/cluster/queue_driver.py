@@ -56,11 +56,9 @@ exit $status"""
 
 def dry_run_text(spec: ClusterSpec, script: str, folder: Path) -> str:
     """Both scripts, and all that they ask for."""
-    jobs, memory, driver_hours = (
-        count_worker_jobs(spec),
-        spec.memory or DEFAULT_MEMORY,
-        (spec.driver_walltime or spec.walltime) / 3600,
-    )
+    jobs = count_worker_jobs(spec)
+    memory = spec.memory or DEFAULT_MEMORY
+    driver_hours = (spec.driver_walltime or spec.walltime) / 3600
     cores = jobs * spec.processes
     total = cores * memory + (spec.driver_memory or memory)
     return (

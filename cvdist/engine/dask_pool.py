@@ -141,10 +141,8 @@ class DaskPool:
         if not idle or self._idle_since is None:
             self._idle_since, self._next_message = now, min(FIRST_WAITING_MESSAGE_SECONDS, self._worker_timeout / 2)
             return
-        waited, paused = (
-            now - self._idle_since,
-            [name for name, link in list(self._links.items()) if link.paused and not link.is_retiring],
-        )
+        waited = now - self._idle_since
+        paused = [name for name, link in list(self._links.items()) if link.paused and not link.is_retiring]
         if paused and waited > min(ALL_PAUSED_SECONDS, self._worker_timeout):
             raise RunError(
                 f"Every worker is paused because its memory is nearly full ({', '.join(paused)}). A fit may be "

@@ -72,13 +72,10 @@ class Delivery:
     async def _source(self, contents: _Large, worker: str) -> Any:
         async with contents.lock:
             if contents.frames is not None and (contents.source is None or contents.source.status != "finished"):
-                named, direct = (
-                    {self._new_key("table"): payload.SharedFrames(contents.frames)},
-                    self._cluster.reaches_directly(worker),
-                )
-                [contents.source] = (
-                    await self._cluster.client.scatter(named, workers=[worker], direct=direct)
-                ).values()
+                named = {self._new_key("table"): payload.SharedFrames(contents.frames)}
+                direct = self._cluster.reaches_directly(worker)
+                futures = await self._cluster.client.scatter(named, workers=[worker], direct=direct)
+                [contents.source] = futures.values()
             return contents.source
 
     def close(self) -> None:

@@ -209,10 +209,8 @@ def load(folder: str | os.PathLike[str]) -> Result:
 
 
 def _read_table(folder: Path, name: str, summary: dict[str, Any]) -> pd.DataFrame:
-    path, texts = (
-        folder / f"{name}.csv",
-        ["model", "status", "worker", "error", "params", "note", "approximation", "column"],
-    )
+    path = folder / f"{name}.csv"
+    texts = ["model", "status", "worker", "error", "params", "note", "approximation", "column"]
     texts += summary.get("kept", [])
     if name == "importance" and "refit_rows" not in summary:  # format 1 began without it
         return pd.DataFrame(columns=["column", "mean", "std"])

@@ -76,9 +76,8 @@ def of_doubtful_century(texts: pd.Series, moments: pd.Series) -> np.ndarray:
 
 def are_compact_dates(numbers: np.ndarray) -> bool:
     """Whether whole numbers all read as dates such as 20180101. A few codes could do so by chance."""
-    if not 19000101 <= np.fmin.reduce(numbers[:100].astype(float), initial=np.inf) <= 21001231 or np.any(
-        numbers % 1 > 0
-    ):
+    least = np.fmin.reduce(numbers[:100].astype(float), initial=np.inf)
+    if not 19000101 <= least <= 21001231 or np.any(numbers % 1 > 0):
         return False
     distinct = pd.Series(numbers).dropna().drop_duplicates().astype(np.int64)
     valid = pd.to_datetime(distinct.astype("str"), format="%Y%m%d", errors="coerce").notna().all()

@@ -107,9 +107,8 @@ class DelimitedFile:
             return _Layout(separator, names, ends[start - 1] if start else 0, start, len(rows) < len(lines), False)
         usual = Counter(len(row) for row in rows[header:] if "".join(row).strip()).most_common(1)
         names = column_names(rows[header], usual[0][0] if usual else 0, self.source)
-        if len(names) > len(rows[header]) and any(
-            "".join(row[len(rows[header]) :]).strip() for row in rows[header + 1 :]
-        ):
+        overhangs = ("".join(row[len(rows[header]) :]).strip() for row in rows[header + 1 :])
+        if len(names) > len(rows[header]) and any(overhangs):
             names = names[: len(rows[header])]  # so that the first longer row is reported
         return _Layout(separator, names, ends[header], header + 1, len(rows) < len(lines))
 

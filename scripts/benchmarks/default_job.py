@@ -77,10 +77,8 @@ def main(arguments):
             train.to_csv(folder / "train.csv", index=False)
             test.to_csv(folder / "test.csv", index=False)
             (folder / "job.toml").write_text(JOB.format(target, "roc_auc" if classify else "rmse"))
-            then, now = (
-                run_cvdist(folder, f"a{number}", {"PYTHONPATH": str(folder / "released")}),
-                run_cvdist(folder, f"b{number}", {}),
-            )
+            then = run_cvdist(folder, f"a{number}", {"PYTHONPATH": str(folder / "released")})
+            now = run_cvdist(folder, f"b{number}", {})
             found.append(
                 (then[0] / now[0], now[1] / then[1], now[1] / run_flaml(train, test, target, classify, now[0]))
             )

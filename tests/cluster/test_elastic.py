@@ -82,10 +82,8 @@ def test_dask_collections_give_the_scores_of_the_same_data_in_memory_and_stay_on
     tuned, predicted = cvdist.tune(Ridge(), grid, X, y, refit="all"), cvdist.cross_val_predict(Ridge(), X, y)
     assert traffic["received"] < X.nbytes / 2
     X, y = X.compute(), y.compute()
-    expected, in_memory = (
-        cvdist.GridSearchCV(Ridge(), grid, cv=3).fit(X, y),
-        cvdist.tune(Ridge(), grid, X, y, refit="all"),
-    )
+    expected = cvdist.GridSearchCV(Ridge(), grid, cv=3).fit(X, y)
+    in_memory = cvdist.tune(Ridge(), grid, X, y, refit="all")
     assert_close(scores(search), scores(expected))
     assert_close([search.predict(X), predicted], [expected.predict(X), cvdist.cross_val_predict(Ridge(), X, y)])
     assert_close([*tuned.pairs["score"], tuned.test_score], [*in_memory.pairs["score"], in_memory.test_score])
@@ -169,10 +167,8 @@ def test_boosters_keep_to_one_thread_on_other_peoples_workers(model, make_client
     def busy_threads():
         return sum(thread.user_time > 0.15 for thread in psutil.Process().threads()[1:])
 
-    client, X = (
-        make_client(n_workers=1, threads_per_worker=1, env={"OMP_NUM_THREADS": "4"}),
-        np.random.default_rng(0).normal(size=(20_000, 30)),
-    )
+    client = make_client(n_workers=1, threads_per_worker=1, env={"OMP_NUM_THREADS": "4"})
+    X = np.random.default_rng(0).normal(size=(20_000, 30))
     with client.as_current():
         cvdist.cross_val_score(Ridge(), X, X[:, 0], cv=2)
         [before] = client.run(busy_threads).values()

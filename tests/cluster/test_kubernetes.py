@@ -14,10 +14,8 @@ from tests.cluster.system import needs
 from tests.commands import COMMAND, summary, wait_until, write_job
 
 ROOT = Path(__file__).parents[2]
-SCRIPT, HOME = (
-    ROOT / "scripts" / "local_kubernetes.sh",
-    Path(os.environ.get("KUBERNETES_HOME", ROOT / ".venv-kubernetes")),
-)
+SCRIPT = ROOT / "scripts" / "local_kubernetes.sh"
+HOME = Path(os.environ.get("KUBERNETES_HOME", ROOT / ".venv-kubernetes"))
 # Each pod asks for a core, and the node may have only two.
 CLUSTER = '[cluster]\nkind = "kubernetes"\nimage = "localhost/cvdist:test"\nworkers = 1\nmemory = "700MB"\n'
 pytestmark = [*needs("containerd", "runc", str(HOME / "programs" / "bin" / "kubelet")), pytest.mark.timeout(900)]

@@ -127,10 +127,8 @@ def native(features: Features, model: Any) -> tuple[Any, dict[str, Any]]:
 
     A category that the fit has not seen becomes a gap.
     """
-    library, (categories, numbers, dates, texts) = (
-        library_of(model),
-        map(features.named, ("category", "number", "date", "text")),
-    )
+    library = library_of(model)
+    categories, numbers, dates, texts = map(features.named, ("category", "number", "date", "text"))
     if not library:
         return FunctionTransformer(methodcaller("astype", dict.fromkeys(categories, "category"))), {}
     gap = -1 if library == "catboost" else np.nan
@@ -153,9 +151,8 @@ def native(features: Features, model: Any) -> tuple[Any, dict[str, Any]]:
             pd.DataFrame, columns=[*map(str, categories + numbers), *(f"derived {at}" for at in range(made))]
         )
         as_codes = methodcaller("astype", dict.fromkeys(map(str, categories), int))
-        return make_pipeline(step, FunctionTransformer(frame), FunctionTransformer(as_codes)), {
-            "cat_features": tuple(map(str, categories))
-        }
+        steps = make_pipeline(step, FunctionTransformer(frame), FunctionTransformer(as_codes))
+        return steps, {"cat_features": tuple(map(str, categories))}
     if library == "xgboost":
         return step, {"enable_categorical": True, "feature_types": ["c"] * len(first) + ["q"] * (len(numbers) + made)}
     return step, {"categorical_column" if library == "lightgbm" else "categorical_features": first}

@@ -62,9 +62,11 @@ class Inspector:
         affordable = 1000 * seconds / (time.perf_counter() - began) / (self.repeats * columns + 1)
         while count // 2 >= max(LEAST_ROWS, affordable):
             count //= 2
-        while not np.isfinite(base := self._score_or_nan(model, sample := rows(scored[:count]))) and count < len(
-            scored
-        ):
+        while True:
+            sample = rows(scored[:count])
+            base = self._score_or_nan(model, sample)
+            if np.isfinite(base) or count >= len(scored):
+                break
             count *= 2  # so few rows may lack a class
         rng, count = np.random.default_rng(self.seed), len(scored[:count])
         shuffles = [(column, rng.permutation(count)) for _ in range(self.repeats) for column in range(columns)]
@@ -74,9 +76,8 @@ class Inspector:
         return base - np.reshape(scores, (self.repeats, columns))
 
     def _score_or_nan(self, model: Any, rows: Rows) -> float:
-        if self.metrics.is_classification and len(pd.unique(np.ravel(rows.y))) < len(
-            getattr(model, "classes_", ())[:3]
-        ):
+        classes_needed = min(3, len(getattr(model, "classes_", ())))
+        if self.metrics.is_classification and len(pd.unique(np.ravel(rows.y))) < classes_needed:
             return np.nan
         return self._score(model, rows)
 
@@ -87,9 +88,8 @@ class Inspector:
         for number, (column, permutation) in enumerate(shuffles):
             order[column, number * count : (number + 1) * count] = permutation
         if isinstance(X, pd.DataFrame):
-            stack = pd.DataFrame({at: X.iloc[:, at].array.take(order[at]) for at in range(X.shape[1])}).set_axis(
-                X.columns, axis=1
-            )
+            columns = {at: X.iloc[:, at].array.take(order[at]) for at in range(X.shape[1])}
+            stack = pd.DataFrame(columns).set_axis(X.columns, axis=1)
         else:
             stack = np.take_along_axis(X, order.T, axis=0)
         parts = [slice(start, start + count) for start in range(0, order.shape[1], count)]
