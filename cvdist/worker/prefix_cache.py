@@ -144,6 +144,9 @@ class PrefixCache:
                 level.fitted = step.candidate.build()
                 with self._training_rows(level.known) as (X, y):
                     level.train = step.fit_transform(level.fitted, X, y)
+                kept = getattr(level.fitted, "__dict__", {}).values()
+                if self._data.train_scores and not level.known and any(each is X for each in kept):
+                    raise Decline(f"{type(model).__name__} keeps its rows, and may know them again in a train score")
         if isinstance(level.train, Iterator):
             raise Decline(f"{type(model).__name__} gives a generator, which can be read only once")
         self._failed.discard((self._fold, key.key))
