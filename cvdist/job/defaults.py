@@ -9,7 +9,7 @@ from cvdist.workflow.config import RowMetadata, SplitRule
 
 DEFAULT_SEARCH = {"fast": True}
 RARE = 0.4  # of the share that a class would have if all were equal
-LARGE = 10_000  # rows, from which trees may be larger
+LARGE = 10_000  # rows, from which trees may be larger, and the stopping rows are less noisy
 
 
 def default_metrics(rows: RowMetadata, rule: SplitRule) -> tuple[list[str], str]:
@@ -47,7 +47,7 @@ grid = { alpha = { log = [0.001, 10000], count = 8 } }"""
 [models.boosting]
 class = "sklearn.ensemble.HistGradientBoosting{"Classifier" if rows.is_classification else "Regressor"}"
 preprocess = "native"  # it takes categories and gaps as they are
-early_stopping = 15
+early_stopping = {15 if rows.count > LARGE else 40}
 params = {{ max_iter = 1000, learning_rate = 0.1, max_features = 0.5, min_samples_leaf = 10, l2_regularization = 1.0 }}
 grid = {{ max_leaf_nodes = {leaves} }}
 """

@@ -39,6 +39,8 @@ def fast_search(candidates: list[Candidate], folds: list[Fold], judge: Judge) ->
         Round(folds[:count], partial(_leaders, places=kept), STOPPED, rough, ROUGH_EFFORT)
         for count, kept in zip(screened, places)
     ]
+    # One model's many close candidates would otherwise crowd out a model that is better on most folds.
+    rounds[:-1] = [replace(each, family_of=_model_type) for each in rounds[:-1]]
     table = yield from in_rounds(candidates, [*rounds, Round(folds)], judge)
     # A winner that fails on a later fold must not end the search.
     failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
@@ -67,6 +69,10 @@ def _leaders(scores: np.ndarray, places: int) -> np.ndarray:
     levels = np.unique(-means[np.isfinite(means)])[:places]
     count = np.count_nonzero(-means <= levels[-1]) if len(levels) else 0
     return np.isin(np.arange(len(means)), np.argsort(-means, kind="stable")[: min(count, 2 * places - 1)])
+
+
+def _model_type(candidate: Candidate) -> type:
+    return type(innermost(candidate.estimator)[0])
 
 
 def _is_tree(candidate: Candidate) -> bool:

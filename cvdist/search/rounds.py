@@ -39,6 +39,7 @@ class Round:
     reason: str = ""  # why the others were dropped
     cheaper: Callable[[list[Candidate]], list[Candidate]] = list  # what is fitted in their place
     effort: float = 1.0  # the cost of such a fit, as a share of the real one's
+    family_of: Callable[[Candidate], Any] | None = None  # the best of each family survives too
 
 
 def check_size(candidates: int, folds: int) -> None:
@@ -77,7 +78,10 @@ def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) ->
             break
         table = [[done[key] for key in row] for row in keys]
         scores = np.array([judge.scores(row, now.folds) for row in table])
-        stays = now.survivors(scores) & [all(each.status in ("ok", "error") for each in row) for row in table]
+        stays = now.survivors(scores)
+        if now.family_of:
+            stays |= _best_of_each(list(map(now.family_of, running)), scores.mean(axis=1))
+        stays &= [all(each.status in ("ok", "error") for each in row) for row in table]
         new_folds = len(set(following.folds) - set(now.folds if following.effort == now.effort else ()))
         costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
         room = judge.slot_seconds_left() * (1 if following is rounds[-1] else 1 - RESERVE)
@@ -90,6 +94,14 @@ def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) ->
         [shown.get((each, fold)) or Outcome("skipped", error=dropped[each]) for fold in rounds[-1].folds]
         for each in candidates
     ]
+
+
+def _best_of_each(families: list[Any], means: np.ndarray) -> np.ndarray:
+    best: dict[Any, int] = {}
+    for at in np.argsort(-means, kind="stable"):
+        if np.isfinite(means[at]):
+            best.setdefault(families[at], at)
+    return np.isin(np.arange(len(means)), list(best.values()))
 
 
 def _affordable(means: np.ndarray, stays: np.ndarray, costs: np.ndarray, seconds: float) -> np.ndarray:

@@ -21,6 +21,7 @@ from sklearn.metrics import roc_auc_score, root_mean_squared_error
 from .timing import header, row
 
 FIRST_RELEASE = "9b41e7c"
+FLAML_MODELS = ["lgbm", "xgboost", "rf", "extra_tree"]  # its logistic regression fails with scikit-learn 1.10
 TABLES = [
     ("modeldata/concrete", "compressive_strength"),
     ("modeldata/attrition", "Attrition"),
@@ -52,7 +53,9 @@ def run_cvdist(folder, out, environment):
 def run_flaml(train, test, target, classify, seconds):
     automl, (X, y) = AutoML(), (test.drop(columns=target), test[target])
     settings = {"task": "classification", "metric": "roc_auc"} if classify else {"task": "regression", "metric": "rmse"}
-    automl.fit(dataframe=train, label=target, time_budget=seconds, verbose=0, seed=0, **settings)
+    automl.fit(
+        dataframe=train, label=target, time_budget=seconds, estimator_list=FLAML_MODELS, verbose=0, seed=0, **settings
+    )
     return (
         1 - roc_auc_score(y, automl.predict_proba(X)[:, 1])
         if classify

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from sklearn import datasets, model_selection
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
+from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.model_selection import KFold
 
 import cvdist
 from tests.commands import command, summary, write_job
@@ -76,3 +78,14 @@ def test_the_command(tmp_path):
     assert summary(tmp_path / "out")["pairs"]["skipped"] > 15 and summary(tmp_path / "out")["best"]["params"] == {
         "shrink": 0
     }
+
+
+def test_close_candidates_of_one_model_do_not_crowd_out_a_model_that_is_better_on_most_folds():
+    def score(model, X, y):
+        on_first_fold = X[0, 0] == 0
+        return 0.5 - model.alpha / 1000 if isinstance(model, Ridge) else 0.4 if on_first_fold else 0.9
+
+    X, models = np.arange(100.0)[:, None], {"ridge": Ridge(), "plain": LinearRegression()}
+    grids = {"ridge": {"alpha": list(range(1, 11))}}
+    result = cvdist.tune(models, grids, X, X[:, 0], scoring=score, cv=KFold(5), test=0, fast=True)
+    assert result.best_model == "plain"
