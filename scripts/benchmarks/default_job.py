@@ -31,7 +31,6 @@ TABLES = [
     ("modeldata/deliveries", "time_to_delivery"),
     ("AER/CPS1988", "wage"),
     ("ggplot2/diamonds", "price"),
-    ("AER/Fertility", "morekids"),
 ]
 JOB = """
 data = {{ path = "train.csv", target = "{}", label_case = "keep" }}

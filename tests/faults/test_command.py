@@ -56,6 +56,7 @@ def test_a_live_run_is_shown_and_keeps_a_second_out(tmp_path):
         process.communicate()
 
 
+@pytest.mark.slow
 def test_a_folder_through_a_life_of_changes(tmp_path):
     job, out = write_job(tmp_path, candidates=3), tmp_path / "out"
 

@@ -90,6 +90,7 @@ print(*joblib.load("out/model.joblib").predict(rows.iloc[{loaded.test_rows.tolis
     assert printed.split() == loaded.test_predictions["prediction"].tolist()
 
 
+@pytest.mark.slow
 def test_a_bare_table_runs_the_job_that_init_prints(tmp_path):
     job_in(tmp_path, table=loans(150).drop(columns="remark"))
     bare = command("run", "loans.csv", "--target", "STATUS", "--out", "bare", cwd=tmp_path)
