@@ -86,6 +86,8 @@ async def _serve_scheduler(settings: WorkerSettings, name: str) -> NoReturn:
     from distributed import Worker
     from distributed.utils import get_ip
 
+    # Dask passes the key to OpenSSL in a temporary file, which would stay behind if the worker were ended just then.
+    usual_folder, tempfile.tempdir = tempfile.tempdir, settings.scratch
     worker = await Worker(
         settings.address,
         host=get_ip(urlsplit(settings.address).hostname),  # facing the driver; the default is every interface
@@ -99,6 +101,7 @@ async def _serve_scheduler(settings: WorkerSettings, name: str) -> NoReturn:
         dashboard=False,
         dashboard_address="127.0.0.1:0",
     )
+    tempfile.tempdir = usual_folder
     worker.http_server.stop()
     send_without_delay(worker.batched_stream)
     while worker.status.name in ("running", "paused", "closing_gracefully"):

@@ -30,13 +30,37 @@ def test_a_stopped_run_resumes_to_the_same_result(how, tmp_path, undisturbed):
     if how != signal.SIGKILL:
         assert (process.returncode, time.monotonic() - began < 5) == (75, True)
         assert f"cvdist run {job}" in said and "Traceback" not in said
-    wait_until(lambda: not living(family) and not list(scratch.iterdir()), 10)
+    wait_until(lambda: not living(family), 10)
+    wait_until(lambda: not list(scratch.iterdir()), 10)
     state = json.loads(command("show", out, "--json").stdout)["state"]
     assert state == ("dead" if how == signal.SIGKILL else "interrupted")
     command("run", job, "--out", out)
     assert outcome(out) == undisturbed
     assert summary(out)["pairs"]["resumed"] >= 20 - 4
     assert len(fits(job)) <= 40 + AFTER_THE_SEARCH + 4  # every pair, and what was in flight
+
+
+ENDS_WHILE_WRITING_ITS_KEY = """
+import os, sys
+
+def end_once(event, arguments):
+    is_worker = os.getsid(0) == os.getpid()
+    if is_worker and event == "open" and str(arguments[0]).endswith("dask.pem") and not os.path.exists({mark!r}):
+        os.mkdir({mark!r})
+        os._exit(1)
+
+sys.addaudithook(end_once)
+"""
+
+
+@pytest.mark.slow
+def test_a_worker_that_is_ended_while_it_starts_leaves_no_key_behind(tmp_path):
+    scratch, mark = tmp_path / "tmp", tmp_path / "ended"
+    scratch.mkdir()
+    (tmp_path / "sitecustomize.py").write_text(ENDS_WHILE_WRITING_ITS_KEY.format(mark=str(mark)))
+    environment = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": str(tmp_path)}
+    command("run", write_job(tmp_path / "job", candidates=1), "--out", tmp_path / "out", "--workers", 1, env=environment)
+    assert mark.exists() and not list(scratch.iterdir())
 
 
 @pytest.mark.slow
