@@ -53,3 +53,17 @@ def import_extra(module: str, extra: str) -> ModuleType:
 def printable(text: str) -> str:
     """Without the control characters by which a table's text could command a terminal."""
     return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+def cause_of(error: str, most_lines: int = 1) -> str:
+    """The message at the end of a traceback."""
+    lines = error.strip().splitlines()
+    frames = [number for number, line in enumerate(lines) if line.startswith("  ")]
+    start = next((number + 1 for number in reversed(frames) if _is_frame(lines, number)), 0)
+    return "\n".join(lines[start:][:most_lines])
+
+
+def _is_frame(lines: list[str], number: int) -> bool:
+    while number and lines[number].startswith("    "):
+        number -= 1
+    return lines[number].startswith('  File "')

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from cvdist.errors import RunError
 
+STATUS, LOGS, DRIVER_SCRIPT = "status.json", "logs", "driver.sh"  # in a run folder; several layers need these names
+
 
 @contextmanager
 def explaining_write_errors(path: Path) -> Iterator[None]:

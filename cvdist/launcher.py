@@ -21,6 +21,7 @@ from typing import Any, NoReturn
 
 import psutil
 
+IDLE_PROCESS_BYTES = 250_000_000  # with the libraries loaded
 CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive a fork
 ONE_THREAD = {
     "OMP_NUM_THREADS": "1",

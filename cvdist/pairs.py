@@ -13,6 +13,7 @@ Status = Literal["ok", "error", "crashed", "timeout", "skipped"]
 OUT_OF_TIME = "the time budget ran out"  # the error of a pair that was skipped for that reason
 # "details" are the training score and the importances, with the scores. An "inspection" is for those alone.
 Want = Literal["scores", "responses", "details", "inspection", "model"]
+LARGE_CELLS = 1_000_000
 UNSCORED = ("inspection", "model")  # such pairs are no part of the search
 
 
@@ -129,6 +130,10 @@ class SearchData:
     keep_responses: bool = False  # send predictions along with scores that are computed anyway
     call: Call | None = None
     inspect: Any = None  # gives a fitted model's details
+
+    @property
+    def is_large(self) -> bool:
+        return getattr(self.X, "size", 0) > LARGE_CELLS
 
 
 class CapturedWarning(NamedTuple):

@@ -162,7 +162,7 @@ def tune(
     X = left_on_cluster(X, [recipe.estimator for recipe in recipes])
     y, groups, time, sample_weight = map(brought, (y, groups, time, sample_weight))
     X, rows = _rows(X, y, groups, time, sample_weight, _is_classifier(recipes[0]), messages)
-    if getattr(X, "is_streamed", False):
+    if is_streamed := getattr(X, "is_streamed", False):
         if preprocess != "none" or target_transform:
             raise InputError("A table that no worker can hold takes neither preprocess nor target_transform.")
         messages.notes.append("No worker can hold the table, so each model made one pass of partial_fit over it.")
@@ -190,10 +190,8 @@ def tune(
         lines = [f"{space.name}: {space.estimator!r}\ngrid: {space.grids!r:.5000}" for space in spaces]
         result = Result.of(run, {"job": "\n\n".join(["cvdist.tune, with:", *lines]), "reading": {}})
         if out is not None:
-            named = all(isinstance(name, str) for name in getattr(X, "columns", [0])) and not getattr(
-                X, "is_streamed", False
-            )
-            kinds = features().kinds if named else {}
+            has_names = all(isinstance(name, str) for name in getattr(X, "columns", [0]))
+            kinds = features().kinds if has_names and not is_streamed else {}
             folder.save(Path(out), result, folder.facts_of(experiment.X_train, {n: (kinds[n], {}) for n in kinds}), {})
     evaluator.warnings.emit()
     return result

@@ -3,11 +3,11 @@
 import base64
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
 import subprocess
-from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -18,6 +18,8 @@ from cvdist.cluster.managed import ManagedCluster, launcher_arguments
 from cvdist.cluster.spec import DEFAULT_MEMORY, DEFAULT_WORKERS, ClusterSpec
 from cvdist.errors import InputError, RunError
 from cvdist.signals import RESUMABLE
+
+logger = logging.getLogger(__name__)
 
 PORT = 8786
 LEAST_MEMORY = 600_000_000
@@ -175,15 +177,16 @@ class KubernetesCluster(ManagedCluster):
 
     def close(self, resumable: bool = False) -> None:
         if not resumable:
-            with suppress(Exception):
+            try:
                 self.client.wait_for_workers(1, timeout=15)  # one that succeeds ends the whole Job
                 self.client.sync(self.client.run, _end_launcher, on_error="ignore", callback_timeout=10)
+            except Exception as error:
+                logger.info("No worker pod was told that the run is over, so they wait until they give up: %r", error)
         super().close()
 
 
 def _end_launcher(dask_worker: Any) -> None:
     from cvdist.cluster.worker_launcher import RUN_IS_OVER
 
-    next(each for each in Path(dask_worker.local_directory).parents if each.name.startswith("cvdist-")).joinpath(
-        RUN_IS_OVER
-    ).touch()
+    scratch = next(each for each in Path(dask_worker.local_directory).parents if each.name.startswith("cvdist-"))
+    (scratch / RUN_IS_OVER).touch()

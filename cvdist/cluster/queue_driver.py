@@ -5,13 +5,13 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from cvdist.cluster.queues import LOGS, count_worker_jobs, queue_job, worker_job
+from cvdist.cluster.queues import count_worker_jobs, queue_job, worker_job
 from cvdist.cluster.spec import DEFAULT_MEMORY, ClusterSpec
 from cvdist.errors import InputError, RunError
-from cvdist.files import write_text
+from cvdist.files import DRIVER_SCRIPT, LOGS, write_text
 from cvdist.signals import RESUMABLE
 
-SCRIPT, IDLE = "driver.sh", "idle_attempts"
+IDLE = "idle_attempts"
 SYSTEM_LOG = "driver-system.log"  # what the batch system says, and what the shell says before the script starts
 MAX_IDLE_ATTEMPTS = 3
 _SUBMIT = {"slurm": "sbatch", "pbs": "qsub", "sge": "qsub", "lsf": "bsub"}
@@ -28,7 +28,7 @@ def driver_script(spec: ClusterSpec, command: list[str], folder: Path) -> str:
     else:
         directives = []
         alarm = f"(sleep {seconds - margin} && kill -USR1 $$) &\n"
-        again = f"cd {shlex.quote(str(folder / LOGS))} && {_SUBMIT[spec.kind]} < {SCRIPT}"
+        again = f"cd {shlex.quote(str(folder / LOGS))} && {_SUBMIT[spec.kind]} < {DRIVER_SCRIPT}"
     body = f"""
 saved() {{ cat {shlex.quote(str(folder))}/journal/*.jsonl 2>/dev/null | grep -c '"outcomes"'; }}
 before=$(saved) idle={shlex.quote(str(folder / LOGS / IDLE))}
@@ -75,7 +75,7 @@ def submit(spec: ClusterSpec, script: str, folder: Path) -> str:
         raise InputError(f"{program} is not on the PATH. Submit from a login node, or use --dry-run to see the script.")
     (folder / LOGS).mkdir(parents=True, exist_ok=True)
     (folder / LOGS / IDLE).unlink(missing_ok=True)
-    write_text(folder / LOGS / SCRIPT, script)
+    write_text(folder / LOGS / DRIVER_SCRIPT, script)
     # Slurm expands % in the whole path of the log, unless that holds a backslash, which it then removes.
     log = str(folder / LOGS / SYSTEM_LOG)
     log = log.replace("\\", "\\\\") if "\\" in log else log.replace("%", "%%")

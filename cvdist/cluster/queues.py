@@ -16,8 +16,8 @@ from cvdist.cluster.remote import RemoteCluster
 from cvdist.cluster.spec import DEFAULT_MEMORY, DEFAULT_WORKERS, ClusterSpec
 from cvdist.compat.dask import set_job_command
 from cvdist.errors import InputError, import_extra
+from cvdist.files import LOGS
 
-LOGS = "logs"
 # The command that lists a job, and what it says of one that has gone.
 _STATUS = {"slurm": ("squeue", "-h", "-j", "Invalid job id"), "sge": ("qstat", "-j", "do not exist")}
 # A script sends its output to a log by itself, because each system reads paths in directives in its own way.

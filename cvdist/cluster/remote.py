@@ -1,14 +1,16 @@
 """Worker launchers on other machines, each replaced when it ends."""
 
 import asyncio
+import logging
 import sys
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, Protocol
 
 from cvdist.cluster.managed import ManagedCluster
 from cvdist.errors import RunError
+
+logger = logging.getLogger(__name__)
 
 GONE_SECONDS = 5  # a launcher restarts its workers at once, so a longer absence means that it has ended
 ASK_SECONDS = 10
@@ -60,8 +62,10 @@ class RemoteCluster(ManagedCluster):
                 failure = f"{name}: {error or type(error).__name__}"
             finally:
                 await asyncio.wait([starting], timeout=2)  # a job that is being submitted must be cancelled too
-                with suppress(Exception):
+                try:
                     await starter.close()
+                except Exception as error:
+                    logger.warning("Could not cancel %s, which ends by itself once the driver has: %r", name, error)
             failed_starts = failed_starts + 1 if failure else 0
             await asyncio.sleep(failed_starts)
         self._failures[name] = failure or ""
@@ -89,6 +93,8 @@ class RemoteCluster(ManagedCluster):
                 keeper.cancel()
             return await asyncio.gather(*self._keepers, return_exceptions=True)
 
-        with suppress(Exception):
+        try:
             self.client.sync(stop_all, callback_timeout=3 if resumable else 30)
+        except Exception as error:
+            logger.info("Not every worker was cancelled. They end by themselves once the driver has: %r", error)
         super().close()

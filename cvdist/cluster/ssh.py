@@ -36,7 +36,7 @@ class _Host(Process):
 
     async def _listen(self) -> None:
         """Unread output would fill the channel and block the fits that print it."""
-        with suppress(Exception):
+        with suppress(Exception):  # the connection has closed, which `has_ended` reports
             while text := await self.proc.stderr.read(65536):
                 self.said = (self.said + text)[-500:]
 

@@ -1,1 +1,1 @@
-"""Evaluating pairs: resume, plan, dispatch, record. Everything reaches workers through `Session.evaluate`."""
+"""Evaluating pairs: resume, plan, dispatch, record. Everything reaches workers through `Evaluator.evaluate`."""

@@ -257,13 +257,10 @@ class DaskPool:
 
     async def _state(self, worker: str, link: _Link) -> Any:
         async with link.lock:
-            if new := [
-                await self._delivery.form_for(worker, each) for each in self._delivery.payloads[link.payloads_sent :]
-            ]:
-                previous, link.state = (
-                    link.state,
-                    self._submit(worker, "add_payloads", link.state or self._context, *new),
-                )
+            unsent = self._delivery.payloads[link.payloads_sent :]
+            if new := [await self._delivery.form_for(worker, each) for each in unsent]:
+                previous = link.state
+                link.state = self._submit(worker, "add_payloads", previous or self._context, *new)
                 link.payloads_sent += len(new)
                 if previous is not None:
                     del self._futures[previous.key]

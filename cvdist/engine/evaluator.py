@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
-LARGE_CELLS = 1_000_000
 
 
 class Evaluator:
@@ -140,7 +139,7 @@ class Evaluator:
             self._pool = open_pool(self._find_cluster(), self.data, self._sources, self.options.worker_timeout)
         share = self.options.share and fitting.gives_only_scores(self.data)
         # A pair that passes the time limit in a shared fit is tried again alone, which a small saving is not worth.
-        eager = self.options.fit_timeout is None or getattr(self.data.X, "size", 0) > LARGE_CELLS
+        eager = self.options.fit_timeout is None or self.data.is_large
         plan = Plan(candidates if share else {}, self.fingerprint, self.data.scorer, eager)
         step_keys = dict.fromkeys(candidates, ()) | plan.step_keys
         self._pool.add(RoundInputs(self._unsent(candidates), self._unsent(folds), step_keys))

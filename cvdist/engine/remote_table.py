@@ -13,12 +13,12 @@ from cvdist.cluster.base import active_cluster
 from cvdist.compat.fitting import innermost, take_rows
 from cvdist.errors import InputError, RunError
 from cvdist.fingerprint import Fingerprinter
+from cvdist.launcher import IDLE_PROCESS_BYTES
 from cvdist.pairs import Rows
 from cvdist.worker import payload
 from cvdist.worker.held_code import HeldCode
 
 COPIES_IN_A_FIT = 2.0  # the table, and one fold of it
-IDLE_WORKER_BYTES = 200_000_000
 
 
 def is_collection(value: Any) -> bool:
@@ -39,7 +39,7 @@ def left_on_cluster(X: Any, estimators: list[Any]) -> Any:
     parts = (X.rechunk({1: -1}) if getattr(X, "numblocks", ())[1:] not in ((), (1,)) else X).to_delayed()
     table = RemoteTable.of(cluster.client, parts if isinstance(parts, list) else parts.ravel().tolist())
     limits = [each["memory_limit"] for each in cluster.client.scheduler_info(n_workers=-1)["workers"].values()]
-    needed, limit = COPIES_IN_A_FIT * table.nbytes + IDLE_WORKER_BYTES, min(filter(None, limits), default=np.inf)
+    needed, limit = COPIES_IN_A_FIT * table.nbytes + IDLE_PROCESS_BYTES, min(filter(None, limits), default=np.inf)
     if needed <= limit:
         return table
     if lacking := [

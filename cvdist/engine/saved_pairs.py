@@ -103,9 +103,8 @@ class SavedPairs:
         """Predictions that nobody needs yet are saved where that is cheaper than fitting a winner again."""
         size = size_of(outcome.responses)
         if pair.want == "responses":  # within the fold's share of the allowance, or a few values for each row
-            few = size_of({n: v for n, v in (outcome.responses or {}).items() if v.ndim > 1}) <= 32 * len(
-                pair.fold.test
-            )
+            wide = {name: values for name, values in (outcome.responses or {}).items() if values.ndim > 1}
+            few = size_of(wide) <= 32 * len(pair.fold.test)
             return few or len(pair.fold.test) == 1 or size <= self.allowance * pair.fold.test_to_train_ratio
         if keep := 0 < size <= min(self._room, SMALL_RESPONSES_BYTES + BYTES_WORTH_A_SECOND * outcome.seconds):
             self._room -= size

@@ -7,8 +7,8 @@ from cvdist.cluster.choice import for_job, usable_cores
 from cvdist.cluster.spec import ClusterSpec
 from cvdist.job.run import options_for
 from cvdist.job.spec import Job
+from cvdist.launcher import IDLE_PROCESS_BYTES
 
-IDLE_BYTES = 300_000_000
 WORKER_COPIES, DRIVER_COPIES = 5, 4  # of the table, with automatic preprocessing
 
 
@@ -21,9 +21,9 @@ def check(job: Job) -> tuple[str, bool]:
 
         from cvdist.engine.evaluator import Evaluator
         from cvdist.engine.progress import say_seconds
+        from cvdist.errors import cause_of
         from cvdist.job.prepare import prepare
         from cvdist.pairs import Pair
-        from cvdist.workflow.running.selection import cause_of
         from cvdist.workflow.splitting import splits
 
         prepared = prepare(job)
@@ -64,7 +64,7 @@ def check(job: Job) -> tuple[str, bool]:
     table = sizeof(experiment.X)
     lines.append(
         f"Estimated memory: the table takes {table / 1e9:.2f} GB. A worker needs about "
-        f"{(IDLE_BYTES + WORKER_COPIES * table) / 1e9:.1f} GB besides its model, and the driver about "
-        f"{(IDLE_BYTES + DRIVER_COPIES * table) / 1e9:.1f} GB."
+        f"{(IDLE_PROCESS_BYTES + WORKER_COPIES * table) / 1e9:.1f} GB besides its model, and the driver about "
+        f"{(IDLE_PROCESS_BYTES + DRIVER_COPIES * table) / 1e9:.1f} GB."
     )
     return "\n".join(lines), all(outcome.status == "ok" for outcome in outcomes)

@@ -12,6 +12,7 @@ from cvdist.pairs import SearchData
 from cvdist.settings import Options
 
 PREFIX = "split:"
+_BEGINNING = "began without a note of the split"
 ANY_TABLE = "any"  # in the place of a key
 
 
@@ -31,6 +32,17 @@ def noted_choices(journal: Journal | None) -> dict[str, Any]:
 def is_of_format_1(journal: Journal | None) -> bool:
     """Format 1 began without a note of the split, which was then always the job's own."""
     return journal is not None and journal.has_search("") and not journal.notes(PREFIX)
+
+
+def began_in_format_1(journal: Journal | None) -> bool:
+    return journal is not None and bool(is_of_format_1(journal) or journal.note(_BEGINNING))
+
+
+def note_choice(journal: Journal, key: str, choice: dict[str, Any]) -> None:
+    if is_of_format_1(journal):  # which can no longer be told once there is a note of the split
+        journal.add_note(_BEGINNING, True)
+    if journal.note(key) is None:
+        journal.add_note(key, choice)
 
 
 def has_scores_for(journal: Journal, data: SearchData) -> bool:

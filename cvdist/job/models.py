@@ -115,10 +115,10 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
     return next(iter(tasks.values()), None)
 
 
-def spaces(models: dict[str, ModelSpec], table: JobTable, spec: JobSpec) -> list[ModelSpace]:
+def spaces(models: dict[str, ModelSpec], table: JobTable, spec: JobSpec, in_blocks: bool) -> list[ModelSpace]:
     kinds, training = {name: column.kind for name, column in table.columns.items()}, table.dataset.rows[table.train]
     features = cache(partial(Features.of, table.X, table.train, training.is_classification, spec.seed, kinds))
-    builder = SpaceBuilder(training, table.rule, features, spec.data.target_transform)
+    builder = SpaceBuilder(training, table.rule, features, spec.data.target_transform, in_blocks)
     estimators = final_estimators(models)
     return [builder.space(_recipe(name, each, estimators[name], set(kinds.values()))) for name, each in models.items()]
 

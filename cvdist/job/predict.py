@@ -1,19 +1,19 @@
 """`cvdist predict`: new rows through the saved model, a few partitions at a time, so that memory stays level."""
 
-import warnings
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from itertools import chain, combinations, islice
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cvdist.cluster.choice import usable_cores
-from cvdist.errors import InputError, RunError
+from cvdist.errors import InputError
 from cvdist.files import replacing
+from cvdist.job.answers import answers_for
 from cvdist.job.new_rows import FeatureReader
 from cvdist.job.toml_text import validate
 from cvdist.results import folder as run_folder
@@ -25,6 +25,7 @@ from cvdist.table.raw import RawTable
 from cvdist.table.sources import is_plainly_utf8, stream_table
 
 MAX_PARTITIONS_AT_ONCE = 8
+DASK_IMPORT_SECONDS = 1.5  # predictions that take less are made without dask-ml
 _STYLES = ("decimal", "day_first")
 _LAYOUT = ("header", "header_row", "sheet", "separator", "encoding", "quotes")
 
@@ -46,7 +47,7 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
         column["style"]["may_be_answers"] = set(column.get("range", ())) <= {0, 1}
     options, blocks = _open_as_in_training(source, saved, reading, list(columns))
     reader = FeatureReader(columns, options)
-    model, rows = run_folder.load_model(folder), 0
+    model, rows, seconds = run_folder.load_model(folder), 0, 0.0
     first = next(blocks)
     reader.check_columns(first)
     notes = list(first.notes)
@@ -55,7 +56,10 @@ def predict(folder: Path, source: str, out: Path, reading: dict[str, Any]) -> li
     with replacing(out) as draft, draft.open("wb") as file, _Writer(file, out.suffix.lower() != ".csv") as writer:
         for wave in _waves(blocks):
             features = list(map(reader.read, wave))
-            for block, X, answers in zip(wave, features, _answers(model, features, many=rows > 0 or len(wave) > 1)):
+            began = time.perf_counter()
+            found = answers_for(model, features, on_dask=seconds >= DASK_IMPORT_SECONDS)
+            seconds += time.perf_counter() - began
+            for block, X, answers in zip(wave, features, found):
                 writer.write(block, X, answers)
                 rows += len(block)
         if not rows:
@@ -102,34 +106,6 @@ def _without_footer(
 def _waves(blocks: Iterator[RawTable]) -> Iterator[list[RawTable]]:
     while wave := list(islice(blocks, max(2, min(usable_cores(), MAX_PARTITIONS_AT_ONCE)))):
         yield wave
-
-
-def _answers(model: Any, partitions: list[pd.DataFrame], many: bool) -> list[dict[str, Any]]:
-    has_beliefs = hasattr(model, "predict_proba") and hasattr(model, "classes_")
-    methods = ["predict", "predict_proba"] if has_beliefs else ["predict"]
-    try:
-        if many:
-            by_method = _on_dask(model, methods, partitions)
-        else:  # importing dask-ml would take longer than the predictions
-            by_method = [[getattr(model, method)(partitions[0])] for method in methods]
-    except Exception as error:
-        raise RunError(f"The model cannot predict these rows: {error}") from error
-    classes = {"classes": model.classes_} if len(methods) > 1 else {}
-    return [dict(zip(methods, map(np.asarray, answers)), **classes) for answers in zip(*by_method)]
-
-
-def _on_dask(model: Any, methods: list[str], partitions: list[pd.DataFrame]) -> Any:
-    import dask
-    import dask.dataframe as dd
-
-    with warnings.catch_warnings(action="ignore"):
-        from dask_ml.wrappers import ParallelPostFit
-
-    with dask.config.set({"dataframe.convert-string": False}):
-        frame = dd.from_pandas(pd.concat(partitions, ignore_index=True), npartitions=len(partitions), sort=False)
-        metas = {f"{method}_meta": np.asarray(getattr(model, method)(partitions[0].iloc[:1])) for method in methods}
-        wrapper, ends = ParallelPostFit(model, **metas), np.cumsum(list(map(len, partitions)))[:-1]
-        return [np.split(getattr(wrapper, method)(frame).compute(scheduler="threads"), ends) for method in methods]
 
 
 class _Writer(ExitStack):

@@ -67,10 +67,11 @@ def prepare(
             f"This run keeps the random split that it began with, which flatters the scores: {table.choice.evidence}. "
             "Run the job into a new folder to get a safe split."
         )
-    return Prepared(job, table, experiment_for(job, table), sources)
+    in_blocks = not earlier_split.began_in_format_1(journal)  # its scores are saved under the steps that it had
+    return Prepared(job, table, experiment_for(job, table, in_blocks), sources)
 
 
-def experiment_for(job: Job, table: JobTable) -> Experiment:
+def experiment_for(job: Job, table: JobTable, in_blocks: bool = True) -> Experiment:
     spec, dataset, messages = job.spec, table.dataset, table.messages
     training, metrics, model_specs = dataset.rows[table.train], spec.select.metrics, spec.models
     if metrics is None:
@@ -80,7 +81,7 @@ def experiment_for(job: Job, table: JobTable) -> Experiment:
         tables = parse_toml(defaults.default_models(training), "the default models")["models"]
         model_specs = {name: ModelSpec.model_validate(each) for name, each in tables.items()}
         messages.notes.append(f"The models are the default ones: {', '.join(model_specs)}.")
-    spaces = models.spaces(model_specs, table, spec)
+    spaces = models.spaces(model_specs, table, spec, in_blocks)
     strategy = Strategy(
         **spec.search.model_dump(exclude={"fast"}), rule=spec.select.rule, threshold=spec.select.threshold
     )

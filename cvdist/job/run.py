@@ -94,6 +94,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
 
     from cvdist.engine.evaluator import Evaluator
     from cvdist.engine.journal import Journal, is_ours
+    from cvdist.job.earlier_split import note_choice
     from cvdist.job.on_workers import read_where_it_stays
     from cvdist.job.prepare import prepare
     from cvdist.job.status import Status
@@ -109,8 +110,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
             job, journal, partial(read_where_it_stays, find_cluster=find_cluster, timeout=options.worker_timeout)
         )
         experiment, journal = prepared.experiment, journal or stack.enter_context(Journal(out))
-        if journal.note(prepared.table.split_key) is None:
-            journal.add_note(prepared.table.split_key, vars(prepared.table.choice))
+        note_choice(journal, prepared.table.split_key, vars(prepared.table.choice))
         with Status(out).kept() as status:
             if talk:
                 _tell(experiment.messages.notes, experiment.messages.caveats)

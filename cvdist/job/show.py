@@ -8,6 +8,7 @@ from pathlib import Path
 from cvdist.engine import journal
 from cvdist.engine.progress import say_seconds
 from cvdist.errors import InputError
+from cvdist.files import DRIVER_SCRIPT, LOGS
 from cvdist.job.status import read_status
 from cvdist.results import folder as run_folder
 
@@ -25,8 +26,8 @@ def show(folder: Path, as_json: bool) -> str:
     if status is None and (summary := run_folder.read_summary(folder)):
         return json.dumps({**summary, "state": "finished"}, indent=2) if as_json else str(run_folder.load(folder))
     if status is None and not journal.is_ours(folder):
-        if (folder / "logs" / "driver.sh").exists():
-            return json.dumps({"state": "queued"}) if as_json else f"Submitted, but not started. See {folder / 'logs'}."
+        if (folder / LOGS / DRIVER_SCRIPT).exists():
+            return json.dumps({"state": "queued"}) if as_json else f"Submitted, but not started. See {folder / LOGS}."
         raise InputError(f"{folder} is not a run folder.")
     status = status or {"state": "running", "host": socket.gethostname(), "pid": "unknown", "updated": 0}
     age = time.time() - status["updated"]

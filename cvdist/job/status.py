@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cvdist.errors import RunError
-from cvdist.files import write_text
+from cvdist.files import STATUS, write_text
 
 if TYPE_CHECKING:
     from cvdist.engine.progress import Progress
 
-STATUS = "status.json"
 WRITE_SECONDS = 1
 LEADERS = 10
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from cvdist.cluster.spec import DEFAULT_MEMORY, DEFAULT_WORKERS, QUEUE_KINDS
 from cvdist.errors import InputError
-from cvdist.files import explaining_write_errors
+from cvdist.files import LOGS, explaining_write_errors
 from cvdist.job.modules import SNAPSHOT_MARK, install_modules, modules_beside
 from cvdist.job.spec import Job
 
@@ -33,7 +33,6 @@ def _files_of(job: Job) -> dict[str, bytes]:
 
 def _to_queue(job: Job, out: Path, dry_run: bool) -> str:
     from cvdist.cluster import queue_driver
-    from cvdist.cluster.queues import LOGS
     from cvdist.engine import journal
     from cvdist.results import folder
 

@@ -89,12 +89,11 @@ def _precision_recall(curves: Curves, weights: Any, axes: Any) -> Any:
 
 def _calibration(curves: Curves, axes: Any) -> Any:
     axes.plot([0, 1], [0, 1], color=GREY, linewidth=1)
-    points = {
-        label: calibration_curve(truth, belief.clip(0, 1), n_bins=min(10, 2 + len(truth) // 20), strategy="quantile")[
-            ::-1
-        ]
-        for label, (truth, belief) in curves.items()
-    }
+    points = {}
+    for label, (truth, belief) in curves.items():
+        bins = min(10, 2 + len(truth) // 20)
+        observed, predicted = calibration_curve(truth, belief.clip(0, 1), n_bins=bins, strategy="quantile")
+        points[label] = predicted, observed
     key = _lines(axes, points, "predicted probability", "observed share", "o-")
     top = 1.05 * max(np.max(pair) for pair in points.values())  # a rare class keeps to one corner
     axes.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))

@@ -169,9 +169,8 @@ def timeline(pairs: pd.DataFrame) -> Plot | None:
             bars = []
             for number in range(lanes):
                 mine = selected & (lane == number)
-                busy = np.searchsorted(np.sort(start[mine]), edges[1:], "right") > np.searchsorted(
-                    np.sort(end[mine]), edges[:-1]
-                )
+                begun = np.searchsorted(np.sort(start[mine]), edges[1:], "right")
+                busy = begun > np.searchsorted(np.sort(end[mine]), edges[:-1])
                 turns = np.flatnonzero(np.diff(np.r_[False, busy, False]))
                 bars += [[(edges[a], number + 1), (edges[b], number + 1)] for a, b in zip(turns[::2], turns[1::2])]
             axes.add_collection(LineCollection(bars, colors=colour, linewidths=min(12, 120 / lanes)))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from cvdist.report.verdict import Verdict, say, spread
+from cvdist.report.verdict import Verdict, say, say_interval, spread
 from cvdist.workflow.scoring.scorers import spoken_name
 
 if TYPE_CHECKING:
@@ -61,8 +61,8 @@ def runs_as_text(table: pd.DataFrame) -> str:
     """What `cvdist compare` prints."""
     rows = [("run", "target", "metric", "folds", "test (95% interval)", "model", "p", "")]
     for run in table.to_dict("records"):
-        score, *ends = (say(run["metric"], run[f"test_{name}"]) for name in ("score", "low", "high"))
-        low, high = reversed(ends) if run["metric"].startswith("neg_") else ends
+        score = say(run["metric"], run["test_score"])
+        low, high = say_interval(run["metric"], run["test_low"], run["test_high"])
         folds = f"{say(run['metric'], run['cv_mean'])} ± {spread(run['cv_std'])}"
         names = run["run"], run["target"] if isinstance(run["target"], str) else "", spoken_name(run["metric"])
         model = f"{run['model']} {run['params']}".strip()

@@ -25,6 +25,12 @@ def spread(value: Any) -> str:
     return say("", value, digits=2)
 
 
+def say_interval(metric: str, low: Any, high: Any) -> tuple[str, str]:
+    """The ends swap where the metric is said as an error."""
+    ends = say(metric, low), say(metric, high)
+    return ends[::-1] if metric.startswith("neg_") else ends
+
+
 def _state(row: dict[str, Any]) -> str:
     states = {"race": "raced out", "halving": "halved out", "fast": "stopped early", "budget": "out of time"}
     note = str(row.get("note")) if row["status"] == "skipped" else ""
@@ -82,8 +88,7 @@ class Verdict:
     def tests(self) -> list[dict[str, str]]:
         found = []
         for metric, test in self.summary["test"].items():
-            ends = [say(metric, test[end]) for end in ("low", "high")]
-            low, high = reversed(ends) if metric.startswith("neg_") else ends
+            low, high = say_interval(metric, test["low"], test["high"])
             baseline = say(metric, self.summary["baseline"]["scores"].get(metric))
             found.append(
                 {

@@ -22,7 +22,7 @@ import pandas as pd
 from cvdist.engine import journal
 from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError, RunError
-from cvdist.files import explaining_write_errors, replacing, write_text
+from cvdist.files import STATUS, explaining_write_errors, replacing, write_text
 from cvdist.results.result import Result
 from cvdist.results.summary import FORMAT, plain
 from cvdist.results.tables import param_column
@@ -37,7 +37,7 @@ RESULT, MODEL, REPORT, INPUTS = "result.json", "model.joblib", "report.html", "i
 TABLES = ("candidates", "pairs", "cv_predictions", "test_predictions", "importance")
 FILES = (RESULT, MODEL, REPORT, INPUTS, *(f"{name}.csv" for name in TABLES))
 _EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}  # the default since
-PREVIOUS, STATUS = "previous", "status.json"
+PREVIOUS = "previous"
 _WHAT_MAKES_A_RESULT = (
     "metric",
     "best",

@@ -45,11 +45,8 @@ def _values(values: Any) -> str:
         scale = " on a logarithmic scale" if "log" in values.kind else ""
         return f"{values.low:g} to {values.high:g}{scale}" + (f" ({values.count} values)" if values.count else "")
     if isinstance(values, list):
-        return (
-            "{"
-            + listing([f"{each:.4g}" if isinstance(each, float) else _short(str(each)) for each in values[:10_000]], 25)
-            + "}"
-        )
+        texts = [f"{each:.4g}" if isinstance(each, float) else _short(str(each)) for each in values[:10_000]]
+        return f"{{{listing(texts, 25)}}}"
     name = getattr(getattr(values, "dist", None), "name", type(values).__name__)
     return f"{name}({', '.join(map(str, [*getattr(values, 'args', ()), *getattr(values, 'kwds', {}).values()]))})"
 

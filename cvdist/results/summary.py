@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 
 import cvdist
-from cvdist.errors import listing
+from cvdist.errors import cause_of, listing
 from cvdist.results.caveats import advice_for, caveats_for
 from cvdist.results.model_settings import model_settings
 from cvdist.workflow.choosing.ranking import CandidateResult
 from cvdist.workflow.running.baselines import constant_scores, last_value_scores
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.run import FinishedRun
-from cvdist.workflow.running.selection import Choice, cause_of
+from cvdist.workflow.running.selection import Choice
 from cvdist.workflow.splitting import splits
 
 FORMAT = 1

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cvdist.errors import cause_of
 from cvdist.pairs import Outcome
 from cvdist.search.rounds import note_on
 from cvdist.workflow.choosing.comparison import against_best
 from cvdist.workflow.running.experiment import Experiment
 from cvdist.workflow.running.run import FinishedRun
-from cvdist.workflow.running.selection import Choice, cause_of
+from cvdist.workflow.running.selection import Choice
 from cvdist.workflow.scoring.cached_predictor import Responses
 
 

@@ -37,12 +37,12 @@ def optimise(
         sampler = optuna.samplers.TPESampler(
             seed=space.seed, n_startup_trials=RANDOM_START, multivariate=True, constant_liar=True
         )
-        data = optuna.create_study(direction="maximize", sampler=sampler)
+        study = optuna.create_study(direction="maximize", sampler=sampler)
     optuna.logging.set_verbosity(verbosity)
     seen: dict[Candidate, list[Outcome]] = {}
     asked = 0
     while asked < count:
-        trials = [data.ask() for _ in range(min(count - asked, batch if asked else max(batch, RANDOM_START)))]
+        trials = [study.ask() for _ in range(min(count - asked, batch if asked else max(batch, RANDOM_START)))]
         asked += len(trials)
         proposals = [space.candidate({n: _suggest(trial, n, v) for n, v in space.grids[0].items()}) for trial in trials]
         if new := [each for each in dict.fromkeys(proposals) if each not in seen]:
@@ -51,7 +51,7 @@ def optimise(
                 break  # out of time
         for trial, candidate in zip(trials, proposals):
             value = merit(seen[candidate])
-            data.tell(trial, value if math.isfinite(value) else -math.inf)  # steers away from failures
+            study.tell(trial, value if math.isfinite(value) else -math.inf)  # steers away from failures
     return seen
 
 

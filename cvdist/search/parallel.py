@@ -73,7 +73,7 @@ class EngineParallel:
         judge = Judge(lambda row, _: np.array([each.score(metric) for each in row]), evaluator.slot_seconds_left)
         candidates = [pair.candidate for pair in pairs[:: len(folds)]]
         if self._options.fast:
-            table = run_method(fast_search(candidates, folds, judge), evaluator.evaluate)
+            table = run_method(fast_search(candidates, folds, judge, exact_winner=False), evaluator.evaluate)
             search._notes = list(map(note_on, table))
         else:
             table = run_method(in_rounds(candidates, racing_rounds(folds), judge), evaluator.evaluate)

@@ -18,6 +18,12 @@ def racing_rounds(folds: list[Fold]) -> list[Round]:
     return [*waves, Round(folds)]
 
 
+def interaction_variance(scores: np.ndarray) -> float:
+    """What is left of a (candidate, fold) table's variance once each candidate's and each fold's level is removed."""
+    residuals = scores - scores.mean(axis=1, keepdims=True) - scores.mean(axis=0) + scores.mean()
+    return float((residuals**2).sum() / ((scores.shape[0] - 1) * (scores.shape[1] - 1)))
+
+
 def still_in_the_race(scores: np.ndarray) -> np.ndarray:
     """A one-sided test against the leader, in a two-way analysis of variance with folds as blocks."""
     stays = np.isfinite(scores).all(axis=1)
@@ -27,8 +33,7 @@ def still_in_the_race(scores: np.ndarray) -> np.ndarray:
         if freedom < MIN_DEGREES_OF_FREEDOM:
             return stays
         means = field.mean(axis=1)
-        residuals = field - means[:, None] - field.mean(axis=0) + field.mean()
-        error = np.sqrt(2 * (residuals**2).sum() / freedom / field.shape[1])
+        error = np.sqrt(2 * interaction_variance(field) / field.shape[1])
         close = means.max() - means <= stats.t.ppf(1 - LEVEL, freedom) * error + 1e-12
         stays[stays] = close
         if close.all() or field.shape[1] <= OPENING_FOLDS:

@@ -6,6 +6,7 @@ They know nothing of clusters or journals, so they compose. Nested CV is several
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -40,6 +41,7 @@ class Round:
     cheaper: Callable[[list[Candidate]], list[Candidate]] = list  # what is fitted in their place
     effort: float = 1.0  # the cost of such a fit, as a share of the real one's
     family_of: Callable[[Candidate], Any] | None = None  # the best of each family survives too
+    when_alone: "Round | None" = None  # takes the last round's place, if only one candidate is left for it
 
 
 def check_size(candidates: int, folds: int) -> None:
@@ -57,43 +59,64 @@ def every_pair(candidates: list[Candidate], folds: list[Fold], want: Want = "sco
 
 def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) -> SearchMethod[ScoreTable]:
     """Drop candidates round by round. The table is the last round's, with `skipped` where a pair was not reached."""
-    done: dict[tuple[Candidate, Fold, float | None], Outcome] = {}  # by the effort, unless the candidate itself ran
-    shown: dict[tuple[Candidate, Fold], Outcome] = {}
-    running, dropped = list(candidates), dict[Candidate, str]()
-    for now, following in zip(rounds, [*rounds[1:], None]):
-        if following and len(running) < 2:
-            continue
-        entrants = dict(zip(running, now.cheaper(running)))
-        keys = [
-            [(each, fold, None if entrants[each] is each else now.effort) for fold in now.folds] for each in running
-        ]
-        wanted = [key for key in dict.fromkeys(key for row in keys for key in row) if key not in done]
-        if pairs := [Pair(entrants[each], fold, judge.want, optional=not done) for each, fold, _ in wanted]:
-            done.update(zip(wanted, (yield pairs)))
-        for key in (key for row in keys for key in row):
-            done[key].approximation = entrants[key[0]].approximation
-            if following is None or key[2] is None or done[key].approximation:
-                shown[key[:2]] = done[key]
-        if following is None or now.survivors is None:
+    pairs, running, dropped = _PairsSoFar(judge.want), list(candidates), dict[Candidate, str]()
+    for now, following in pairwise(rounds):
+        if len(running) < 2:
             break
-        table = [[done[key] for key in row] for row in keys]
-        scores = np.array([judge.scores(row, now.folds) for row in table])
-        stays = now.survivors(scores)
-        if now.family_of:
-            stays |= _best_of_each(list(map(now.family_of, running)), scores.mean(axis=1))
-        stays &= [all(each.status in ("ok", "error") for each in row) for row in table]
-        new_folds = len(set(following.folds) - set(now.folds if following.effort == now.effort else ()))
-        costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
-        room = judge.slot_seconds_left() * (1 if following is rounds[-1] else 1 - RESERVE)
-        affordable = _affordable(scores.mean(axis=1), stays, costs * following.effort / now.effort, room)
-        for candidate, row, good, kept in zip(running, table, stays, affordable):
-            if not kept:
-                dropped[candidate] = OUT_OF_TIME if good or row[0].status == "skipped" else now.reason
+        table = yield from pairs.table_for(running, now)
+        share_of_time = 1 if following is rounds[-1] else 1 - RESERVE
+        dropped |= _losers(running, table, now, following, judge, judge.slot_seconds_left() * share_of_time)
         running = [each for each in running if each not in dropped]
-    return [
-        [shown.get((each, fold)) or Outcome("skipped", error=dropped[each]) for fold in rounds[-1].folds]
-        for each in candidates
-    ]
+    last = (len(running) == 1 and rounds[-1].when_alone) or rounds[-1]
+    finished = dict(zip(running, (yield from pairs.table_for(running, last))))
+    return [finished.get(each) or pairs.partial_row(each, last.folds, dropped[each]) for each in candidates]
+
+
+class _PairsSoFar:
+    """Owns the outcomes of earlier rounds, so that no pair is asked for twice."""
+
+    def __init__(self, want: Want) -> None:
+        self._want = want
+        self._done: dict[tuple[Candidate, Fold, float | None], Outcome] = {}  # None: the candidate itself was fitted
+        self._shown: dict[tuple[Candidate, Fold], Outcome] = {}
+
+    def table_for(self, running: list[Candidate], now: Round) -> SearchMethod[ScoreTable]:
+        fitted = dict(zip(running, now.cheaper(running)))
+        effort = {each: None if fitted[each] is each else now.effort for each in running}
+        keys = [(each, fold, effort[each]) for each in running for fold in now.folds]
+        if wanted := [key for key in dict.fromkeys(keys) if key not in self._done]:
+            outcomes = yield [Pair(fitted[each], fold, self._want, optional=not self._done) for each, fold, _ in wanted]
+            for (each, fold, spent), outcome in zip(wanted, outcomes):
+                outcome.approximation = fitted[each].approximation
+                self._done[each, fold, spent] = outcome
+                if spent is None or outcome.approximation:  # a cheaper score that cannot say so is not shown
+                    self._shown[each, fold] = outcome
+        return [[self._done[each, fold, effort[each]] for fold in now.folds] for each in running]
+
+    def partial_row(self, candidate: Candidate, folds: list[Fold], reason: str) -> list[Outcome]:
+        """It always lacks a fold, so that the mean of a dropped candidate cannot outrank a finished one's."""
+        row = [self._shown.get((candidate, fold)) or Outcome("skipped", error=reason) for fold in folds]
+        return [*row[:-1], Outcome("skipped", error=reason)] if all(each.status == "ok" for each in row) else row
+
+
+def _losers(
+    running: list[Candidate], table: ScoreTable, now: Round, following: Round, judge: Judge, slot_seconds: float
+) -> dict[Candidate, str]:
+    """The candidates that do not go on to the following round, and why."""
+    assert now.survivors
+    scores = np.array([judge.scores(row, now.folds) for row in table])
+    means, stays = scores.mean(axis=1), now.survivors(scores)
+    if now.family_of:
+        stays |= _best_of_each(list(map(now.family_of, running)), means)
+    stays &= [all(each.status in ("ok", "error") for each in row) for row in table]
+    new_folds = len(set(following.folds) - set(now.folds if following.effort == now.effort else ()))
+    costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
+    affordable = _affordable(means, stays, costs * following.effort / now.effort, slot_seconds)
+    return {
+        candidate: OUT_OF_TIME if is_good or row[0].status == "skipped" else now.reason
+        for candidate, row, is_good, is_kept in zip(running, table, stays, affordable)
+        if not is_kept
+    }
 
 
 def _best_of_each(families: list[Any], means: np.ndarray) -> np.ndarray:

@@ -76,17 +76,17 @@ def on_worker(config: dict[str, Any], filters: list[Any]) -> Iterator[None]:
         settings.on_worker.reset(token)
 
 
-def parts_of(model: Any) -> list[Any]:
+def _estimators_in(model: Any) -> list[Any]:
     nested = model.get_params(deep=True).values() if hasattr(model, "get_params") else ()
     return [model, *(value for value in nested if hasattr(value, "get_params") and not isinstance(value, type))]
 
 
 def keep_to_one_thread(candidates: Iterable[Candidate]) -> None:
     """CatBoost heeds no limit but its own parameter, so that is set on the worker's copy of the estimator."""
-    for estimator in (
-        {id(each.estimator): each.estimator for each in candidates}.values() if "catboost" in sys.modules else ()
-    ):
-        for part in parts_of(estimator):
+    if "catboost" not in sys.modules:
+        return
+    for estimator in {id(each.estimator): each.estimator for each in candidates}.values():
+        for part in _estimators_in(estimator):
             if boosters.library_of(part) == "catboost" and not part.is_fitted():
                 part.set_params(**{"thread_count": 1} | part.get_params())
 
@@ -97,7 +97,7 @@ def turn_for(candidate: Candidate) -> AbstractContextManager[Any]:
     Every libsvm fit reseeds its generator, but only `probability=True` draws from it.
     """
     try:
-        parts = parts_of(candidate.preview())
+        parts = _estimators_in(candidate.preview())
     except Exception:
         return nullcontext()  # the fit will report it
     for part in parts:

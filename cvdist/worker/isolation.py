@@ -27,7 +27,6 @@ from cvdist.worker.payload import pack_result
 from cvdist.worker.state import WorkerState
 
 POLL_SECONDS = 0.02
-IDLE_WORKER_BYTES = 250_000_000
 LEAST_CHILD_BYTES = 300_000_000  # a little more than the libraries take
 
 
@@ -86,7 +85,7 @@ def run_isolated(
     """The packed outcomes, and last the packed reply."""
     if memory_limit:  # it is for the worker and its child together, but what other fits leaked is not this one's fault
         held = sum(len(frame) for each in state.payloads if not isinstance(each, tuple) for frame in each)
-        own = min(psutil.Process().memory_info().rss, IDLE_WORKER_BYTES + held)
+        own = min(psutil.Process().memory_info().rss, launcher.IDLE_PROCESS_BYTES + held)
         memory_limit = max(LEAST_CHILD_BYTES, memory_limit - own)
     child = state.children.pop(batch.slot, None)
     if child is None or child.process.status() is not None:

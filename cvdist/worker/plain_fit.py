@@ -4,10 +4,12 @@ import time
 import traceback
 from typing import Any
 
+import numpy as np
 from sklearn.pipeline import Pipeline
 
 from cvdist.compat import fitting
 from cvdist.pairs import Candidate, Fold, Outcome, Rows, SearchData, Want
+from cvdist.shortcuts.known import is_known
 
 
 def run_alone(data: SearchData, candidate: Candidate, fold: Fold, scorer: Any, want: Want) -> Outcome:
@@ -17,7 +19,9 @@ def run_alone(data: SearchData, candidate: Candidate, fold: Fold, scorer: Any, w
     train = fold.train
 
     def rows(positions: Any, fitted_on: Any = None) -> Rows:
-        X = fitting.split_rows(model, data.X, positions, fitted_on)
+        is_every_row = want == "model" and np.array_equal(positions, np.arange(fitting.count_rows(data.X)))
+        spares_copy = is_every_row and data.is_large and hasattr(data.X, "iloc") and is_known(model)  # it only reads
+        X = data.X if spares_copy else fitting.split_rows(model, data.X, positions, fitted_on)
         return Rows(X, fitting.take_rows(data.y, positions), fitting.take_rows(data.weights, positions))
 
     try:

@@ -150,6 +150,8 @@ class PrefixCache:
         if isinstance(level.train, Iterator):
             raise Decline(f"{type(model).__name__} gives a generator, which can be read only once")
         self._failed.discard((self._fold, key.key))
+        if depth == 1 and self._data.is_large:
+            levels[0].train = None  # slicing it again costs little beside a fit
         levels.append(level)
 
     def _fit_last_step(self, step: Step, preview: Any) -> Any:

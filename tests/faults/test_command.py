@@ -59,7 +59,9 @@ def test_a_worker_that_is_ended_while_it_starts_leaves_no_key_behind(tmp_path):
     scratch.mkdir()
     (tmp_path / "sitecustomize.py").write_text(ENDS_WHILE_WRITING_ITS_KEY.format(mark=str(mark)))
     environment = {**os.environ, "TMPDIR": str(scratch), "PYTHONPATH": str(tmp_path)}
-    command("run", write_job(tmp_path / "job", candidates=1), "--out", tmp_path / "out", "--workers", 1, env=environment)
+    command(
+        "run", write_job(tmp_path / "job", candidates=1), "--out", tmp_path / "out", "--workers", 1, env=environment
+    )
     assert mark.exists() and not list(scratch.iterdir())
 
 

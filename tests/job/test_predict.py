@@ -1,8 +1,11 @@
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn import ensemble, linear_model, neighbors, tree
 
 import cvdist
 from cvdist import InputError
+from cvdist.job.answers import answers_for
 from cvdist.job.predict import predict
 from cvdist.table import delimited
 from tests.commands import command, write_job
@@ -59,6 +62,7 @@ def test_unseen_categories_are_named_and_a_missing_column_is_an_error(run, tmp_p
 def test_many_partitions_give_the_same_rows_in_order_and_parquet_is_exact(run, tmp_path, monkeypatch):
     whole, _ = predicted(run, loans(), tmp_path, "whole.parquet")
     monkeypatch.setattr(delimited, "BLOCK_BYTES", 8000)
+    monkeypatch.setattr("cvdist.job.predict.DASK_IMPORT_SECONDS", 0)
     pd.testing.assert_frame_equal(predicted(run, loans(), tmp_path, "parts.parquet")[0], whole)
     assert "=cmd" in set(whole["kind"]) and whole["income"].equals(loans()["income"])
     assert predicted(run, loans(), tmp_path)[0]["prediction"].tolist() == whole["prediction"].tolist()
@@ -97,3 +101,24 @@ def test_yes_and_no_are_read_only_where_training_had_one_and_zero(tmp_path, clie
     with pytest.raises(InputError, match="no other cell of the column is") as caught:
         predicted(tmp_path / "run", table.assign(income=words), tmp_path)
     assert "missing" not in str(caught.value)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    "model",
+    [
+        linear_model.LogisticRegression(fit_intercept=False),
+        ensemble.HistGradientBoostingClassifier(max_iter=3),
+        ensemble.RandomForestClassifier(2),
+        tree.DecisionTreeClassifier(max_depth=2),
+        neighbors.KNeighborsClassifier(4),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_labels_are_the_models_own_even_where_probabilities_tie(model, classes):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 2)), columns=["a", "b"])
+    model.fit(X, rng.choice(["no", "perhaps", "yes"][:classes], len(X)))
+    new = pd.concat([X, X * 1e-20])
+    [answers] = answers_for(model, [new], on_dask=False)
+    assert answers["predict"].tolist() == model.predict(new).tolist()

@@ -78,6 +78,19 @@ def test_a_run_folder(released, tmp_path):
     assert outcome(tmp_path / "out")[::2] == before[::2] and after["best"].items() >= before[1].items()
 
 
+def test_a_large_table_keeps_the_preprocessing_that_its_scores_were_saved_under(released, tmp_path, monkeypatch):
+    loans(200).to_csv(tmp_path / "loans.csv", index=False)
+    (tmp_path / "job.toml").write_text(JOB)
+    command("run", "job.toml", "--out", "out", cwd=tmp_path, env=released)
+    monkeypatch.setattr("cvdist.workflow.models.preprocess.LARGE_CELLS", 0)
+    for _ in range(2):
+        assert cvdist.run(tmp_path / "job.toml", tmp_path / "out", workers=1).summary["pairs"]["computed"] == 0
+    assert (
+        "numbers_0"
+        in cvdist.run(tmp_path / "job.toml", tmp_path / "new", workers=1).model.estimator[0].named_transformers_
+    )
+
+
 def test_a_checkpoint(released, tmp_path):
     def run(environment):
         done = subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, env=environment, capture_output=True)

@@ -6,6 +6,7 @@ from sklearn import datasets, model_selection
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.model_selection import KFold
+from sklearn.svm import SVR
 
 import cvdist
 from tests.commands import command, summary, write_job
@@ -27,20 +28,45 @@ SEARCHES = {
 
 @pytest.mark.parametrize("folds", [2, 3, 10])
 @pytest.mark.parametrize("name", SEARCHES)
-def test_the_winner_has_its_exact_scores_and_the_others_say_what_they_lack(name, folds):
+def test_the_winner_is_near_the_best_and_every_score_that_is_not_exact_says_so(name, folds):
     exact = cvdist.GridSearchCV(*SEARCHES[name], cv=folds, refit=False).fit(X, y)
     with cvdist.options(fast=True):
         fast = cvdist.GridSearchCV(*SEARCHES[name], cv=folds).fit(X, y)
     best, results = scores(exact)[:, exact.best_index_], fast.cv_results_
-    assert fast.best_score_ >= best.mean() - best.std(ddof=1) / folds**0.5
-    assert scores(fast)[:, fast.best_index_].tolist() == scores(exact)[:, fast.best_index_].tolist()
+    assert scores(exact)[:, fast.best_index_].mean() >= best.mean() - best.std(ddof=1) / folds**0.5
+    for found, expected, note in zip(scores(fast).T, scores(exact).T, results["note"]):
+        assert "approximate" in note or np.array_equal(found[~np.isnan(found)], expected[~np.isnan(found)])
     stopped = np.isnan(results["mean_test_score"])
-    assert stopped.sum() >= len(stopped) - 2 and results["rank_test_score"][stopped].min() > (~stopped).sum()
+    assert not stopped[fast.best_index_]
+    assert stopped.sum() >= len(stopped) - 4 and results["rank_test_score"][stopped].min() > (~stopped).sum()
     assert all("no score" in note and "approximate" in note for note in results["note"][stopped])
     plain = model_selection.GridSearchCV(SEARCHES[name][0], {k: [v] for k, v in fast.best_params_.items()}, cv=2).fit(
         X, y
     )
     assert fast.predict(X).tolist() == plain.predict(X).tolist()
+
+
+@pytest.mark.parametrize("name", SEARCHES)
+def test_the_winner_of_tune_has_its_exact_scores(name):
+    fast, exact = (cvdist.tune(*SEARCHES[name], X, y, cv=3, fast=each, n_jobs=1) for each in (True, False))
+    winner = fast.pairs["candidate"] == fast.summary["best"]["candidate"]
+    assert fast.pairs["score"][winner].tolist() == exact.pairs["score"][winner].tolist()
+
+
+def test_rivals_that_rough_fits_cannot_tell_apart_are_decided_by_exact_ones():
+    search = RandomForestRegressor(60), {"random_state": [0, 1, 2]}
+    exact = cvdist.GridSearchCV(*search, cv=3, refit=False).fit(X, y)
+    with cvdist.options(fast=True):
+        fast = cvdist.GridSearchCV(*search, cv=3, refit=False).fit(X, y)
+    finished = ~np.isnan(fast.cv_results_["mean_test_score"])
+    assert finished.sum() > 1 and scores(fast)[:, finished].tolist() == scores(exact)[:, finished].tolist()
+
+
+def test_a_slow_solver_is_screened_at_a_looser_tolerance_and_refitted_at_its_own():
+    with cvdist.options(fast=True):
+        search = cvdist.GridSearchCV(SVR(kernel="linear"), {"C": [1e-4, 1e-3, 10]}).fit(X, y)
+    assert "a tolerance of 0.02" in search.cv_results_["note"][2] and search.best_params_ == {"C": 10}
+    assert search.predict(X).tolist() == SVR(kernel="linear", C=10).fit(X, y).predict(X).tolist()
 
 
 def test_workers_and_a_resume_change_nothing_and_an_exact_run_gets_no_rough_score(tmp_path):

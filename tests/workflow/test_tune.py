@@ -260,3 +260,20 @@ def test_a_threshold_metric_may_read_the_rows():
 
     plain, tuned = (tune(LogisticRegression(), {}, X, y, scoring=profit, threshold=each) for each in (None, profit))
     assert tuned.summary["threshold"]["value"] < 0.4 and tuned.summary["threshold"]["score"] > plain.best_score
+
+
+def test_a_large_table_is_preprocessed_in_blocks_with_the_same_scores(monkeypatch):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(200, 23))).add_prefix("x")
+    target, table = table.sum(axis=1), table.mask(rng.random(table.shape) < 0.02)
+
+    def tuned(grid):
+        return cvdist.tune(Ridge(), grid, table, target, preprocess="auto", n_jobs=1)
+
+    whole = tuned({"alpha": [1, 10]})
+    monkeypatch.setattr("cvdist.workflow.models.preprocess.LARGE_CELLS", 0)
+    monkeypatch.setattr("cvdist.pairs.LARGE_CELLS", 0)
+    blocks = tuned({"alpha": [1, 10]})
+    assert (len(whole.model[0].transformers_), len(blocks.model[0].transformers_)) == (1, 8)
+    assert blocks.pairs["score"].tolist() == pytest.approx(whole.pairs["score"].tolist(), rel=1e-9)
+    assert blocks.test_score == pytest.approx(whole.test_score, rel=1e-9)

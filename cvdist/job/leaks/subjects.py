@@ -49,9 +49,8 @@ def find_subject(columns: dict[str, Column], target: np.ndarray, not_these: set[
         _Candidate(name, columns[name], codes, [target] if name == strongest else [target, adjusted])
         for name, codes in possible
     ]
-    for each in sorted((each for each in candidates if each.is_alike), key=lambda each: -each.own_likeness)[
-        :MAX_EXAMINED
-    ]:
+    alike = sorted((each for each in candidates if each.is_alike), key=lambda each: -each.own_likeness)
+    for each in alike[:MAX_EXAMINED]:
         if mark := each.mark({name: codes for name, codes in others.items() if name != each.name}):
             evidence = (
                 f"{each.name} has {len(each.sizes):,} values, whose rows are alike in the target "
@@ -110,15 +109,7 @@ class _Candidate:
         if is_named_as_subject(self.name) and count >= MANY_SUBJECTS:
             return "it is named like a subject"
         small = count >= MANY_SUBJECTS and sizes.mean() <= max(SMALL_GROUP, count / 2)
-        spread = (
-            sizes.var(ddof=1) / sizes.mean() / (1 - sizes.mean() ** -1.5)
-        )  # about 1 where rows fall into groups at random
-        if (
-            small
-            and spread < 0.55
-            and stats.chi2.cdf(spread * (count - 1), count - 1) < 10 * LEVEL
-            and sizes.mean() > 1.4
-        ):
+        if small and self._has_even_sizes():
             return "all have about as many rows"
         if is_amount:
             return ""
@@ -126,13 +117,15 @@ class _Candidate:
         fixed = [name for name, codes in others.items() if self._never_changes(codes)]
         if fixed and similar_sizes and (small or (self.likeness > STRONG_LIKENESS and count >= MANY_SUBJECTS)):
             return f"{fixed[0]} never changes within one"
-        if (
-            count >= MANY_SUBJECTS
-            and self.likeness > (STRONG_LIKENESS if small and similar_sizes else 0.95)
-            and (small or sizes.std() < 0.5 * sizes.mean())
-        ):
+        is_steady = self.likeness > (STRONG_LIKENESS if small and similar_sizes else 0.95)
+        if is_steady and count >= MANY_SUBJECTS and (small or sizes.std() < 0.5 * sizes.mean()):
             return "the target hardly changes within one"
         return ""
+
+    def _has_even_sizes(self) -> bool:
+        mean, freedom = self.sizes.mean(), len(self.sizes) - 1
+        spread = self.sizes.var(ddof=1) / mean / (1 - mean**-1.5)  # about 1 where rows fall into groups at random
+        return bool(mean > 1.4 and spread < 0.55 and stats.chi2.cdf(spread * freedom, freedom) < 10 * LEVEL)
 
     def _comes_once_for_each(self, visits: np.ndarray) -> bool:
         by_chance = repeats(self.codes, np.random.default_rng(0).permutation(visits))

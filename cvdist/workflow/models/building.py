@@ -46,6 +46,7 @@ class SpaceBuilder:
     rule: SplitRule
     features: Callable[[], preprocess.Features]  # looked at only if a model asks for preprocessing
     target_transform: str | None = None
+    in_blocks: bool = True  # whether a large table's numbers may be preprocessed a few columns at a time
 
     def space(self, recipe: ModelRecipe) -> ModelSpace:
         names = dict.fromkeys(name for grid in recipe.grids for name in grid)
@@ -75,7 +76,9 @@ class SpaceBuilder:
     def _with_preprocessing(self, recipe: ModelRecipe, pipeline: Pipeline) -> Pipeline:
         model, has_steps = innermost(pipeline)[0], len(pipeline.steps) > 1
         if recipe.preprocess == "auto":
-            step = preprocess.automatic(self.features(), model, has_steps)
+            names = (recipe.paths.get(name, name) for grid in recipe.grids for name in grid)
+            is_searched = any(name.startswith(f"{PREPROCESS}__") for name in names)  # so its branches keep their names
+            step = preprocess.automatic(self.features(), model, has_steps, self.in_blocks and not is_searched)
         elif recipe.preprocess != "native":
             raise InputError(f"preprocess must be 'auto', 'native' or 'none'; got {recipe.preprocess!r}.")
         elif has_steps and library_of(model):

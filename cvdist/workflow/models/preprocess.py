@@ -1,5 +1,6 @@
 """`preprocess = "auto"` and `"native"`. Made of library parts only, so that the saved model needs no cvdist."""
 
+import math
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, methodcaller
@@ -30,6 +31,7 @@ from cvdist.errors import InputError
 
 MAX_ONE_HOT = 40  # more categories than this are encoded by their mean target instead
 MAX_HISTOGRAM_CATEGORIES = 250  # rarer ones share a code
+LARGE_CELLS, BLOCKS = 5_000_000, 10
 TEXT_BUCKETS = 2**14
 TEXT_COMPONENTS = 40
 _TREES = (
@@ -91,7 +93,15 @@ def is_free_text(values: pd.Series) -> bool:
     return len(texts) > 0 and texts.nunique() > max(20, 0.3 * len(texts)) and texts.str.count(r"\s+").mean() >= 2
 
 
-def automatic(features: Features, model: Any, has_steps: bool) -> Any:
+def _blocks_of(names: list[Any], rows: int) -> dict[str, list[Any]]:
+    """Finding medians takes five times the memory of the columns, so a large table's are taken a few at a time."""
+    if rows * len(names) <= LARGE_CELLS:
+        return {"numbers": names}
+    width = math.ceil(len(names) / BLOCKS)
+    return {f"numbers_{start // width}": names[start : start + width] for start in range(0, len(names), width)}
+
+
+def automatic(features: Features, model: Any, has_steps: bool, in_blocks: bool) -> Any:
     module = type(model).__module__
     tags = get_tags(model).input_tags if hasattr(model, "__sklearn_tags__") else None
     positive = bool(tags and tags.positive_only)
@@ -112,8 +122,9 @@ def automatic(features: Features, model: Any, has_steps: bool) -> Any:
         target_type="auto" if features.is_classification else "continuous",
         cv=KFold(min(5, features.rows // 10 + 2), shuffle=True, random_state=features.seed),
     )
+    numbers = _blocks_of(of.get("number", []), features.rows) if in_blocks else {"numbers": of.get("number")}
     parts = [
-        ("numbers", make_pipeline(*filling()), of.get("number")),
+        *((name, make_pipeline(*filling()), columns) for name, columns in numbers.items()),
         ("categories", OneHotEncoder(handle_unknown="ignore", sparse_output=keep_sparse), few),
         ("many_categories", make_pipeline(by_target, *scaling()), many),
         ("dates", make_pipeline(*_date_parts(), *filling()), of.get("date")),

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cvdist.engine.evaluator import Evaluator
+from cvdist.errors import cause_of
 from cvdist.pairs import Outcome, Pair
 from cvdist.workflow.choosing.ranking import CandidateResult
 from cvdist.workflow.running.experiment import Experiment
-from cvdist.workflow.running.selection import cause_of
 
 
 @dataclass

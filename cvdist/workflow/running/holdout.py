@@ -10,11 +10,11 @@ import numpy as np
 from cvdist.engine.evaluator import Evaluator
 from cvdist.engine.remote_table import brought
 from cvdist.engine.saved_pairs import SavedPairs, size_of
-from cvdist.errors import RunError
+from cvdist.errors import RunError, cause_of
 from cvdist.pairs import Fold, Outcome, Pair, SearchData
 from cvdist.workflow.running.details import WinnerDetails
 from cvdist.workflow.running.experiment import Experiment
-from cvdist.workflow.running.selection import Choice, cause_of
+from cvdist.workflow.running.selection import Choice
 from cvdist.workflow.scoring.cached_predictor import Responses
 from cvdist.workflow.scoring.interval import Bootstrap
 

@@ -12,7 +12,7 @@ from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import may_score_labels, sees_only_responses
 from cvdist.engine.evaluator import Evaluator
 from cvdist.engine.remote_table import brought
-from cvdist.errors import RunError
+from cvdist.errors import RunError, cause_of
 from cvdist.pairs import Candidate, Fold, Outcome, Pair
 from cvdist.search import bayes, hyperband
 from cvdist.search.fast import fast_search
@@ -124,7 +124,7 @@ class Selection:
             subsample = partial(splits.subsample, experiment.training, experiment.split)
             table = yield from in_rounds(candidates, halving_rounds(len(candidates), self.folds, subsample), self.judge)
         elif self.evaluator.options.fast and not self.metrics.pooled:
-            table = yield from fast_search(candidates, self.folds, self.judge)
+            table = yield from fast_search(candidates, self.folds, self.judge, exact_winner=True)
         elif strategy.race:
             table = yield from in_rounds(candidates, racing_rounds(self.folds), self.judge)
         else:
@@ -219,17 +219,3 @@ def _no_winner(results: list[CandidateResult]) -> str:
         f"Every candidate failed on at least one fold, so there is no winner. The first failure, of {result.candidate} "
         f"({outcome.status}), was:\n{cause_of(outcome.error, most_lines=12)}"
     )
-
-
-def cause_of(error: str, most_lines: int = 1) -> str:
-    """The message at the end of a traceback."""
-    lines = error.strip().splitlines()
-    frames = [number for number, line in enumerate(lines) if line.startswith("  ")]
-    start = next((number + 1 for number in reversed(frames) if _is_frame(lines, number)), 0)
-    return "\n".join(lines[start:][:most_lines])
-
-
-def _is_frame(lines: list[str], number: int) -> bool:
-    while number and lines[number].startswith("    "):
-        number -= 1
-    return lines[number].startswith('  File "')
