@@ -78,6 +78,14 @@ class RemoteTable:
         lengths, sizes, digests, empties = zip(*client.compute(list(map(delayed(_facts), parts)), sync=True))
         return cls(client, parts, list(digests), np.r_[0, np.cumsum(lengths)], empties[0], sum(sizes))
 
+    @classmethod
+    def kept_on_disk(cls, client: Any, table: Any) -> "RemoteTable":
+        """From a future of a whole table. It takes up its worker's memory only while rows are picked from it."""
+        from dask import delayed
+
+        stored = client.submit(_on_disk, table, pure=False)
+        return cls.of(client, [delayed(_call_on)(stored, _itself)])
+
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
 
@@ -166,10 +174,15 @@ def _piece(part: Any, digest: str, counts: np.ndarray) -> Any:
 
 def _gather(pieces: list[Any], order: np.ndarray | None) -> payload.SharedFrames:
     from dask.dataframe.dispatch import concat
-    from distributed import get_worker
 
     table = pieces[0] if len(pieces) == 1 else concat(pieces) if hasattr(pieces[0], "iloc") else _stacked(pieces)
-    shared = payload.SharedFrames(payload.pack(Rows(table if order is None else take_rows(table, order), None)))
+    return _on_disk(table if order is None else take_rows(table, order))
+
+
+def _on_disk(table: Any) -> payload.SharedFrames:
+    from distributed import get_worker
+
+    shared = payload.SharedFrames(payload.pack(Rows(table, None)))
     shared.move_to_disk(get_worker().local_directory)
     return shared
 
@@ -179,7 +192,7 @@ def _stacked(pieces: list[Any]) -> Any:
 
 
 def _call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any:
-    return function(payload.unpack(shared.frames).X)
+    return function(payload.unpack(shared.on_disk or shared.frames).X)  # a mapping of its own ends with the call
 
 
 def _answer(packed: payload.Frames, method: str, piece: Any) -> np.ndarray:

@@ -9,7 +9,7 @@ from cvdist.job.run import options_for
 from cvdist.job.spec import Job
 from cvdist.launcher import IDLE_PROCESS_BYTES
 
-WORKER_COPIES, DRIVER_COPIES = 5, 4  # of the table, with automatic preprocessing
+COPIES = 3  # of the table, with automatic preprocessing
 
 
 def check(job: Job) -> tuple[str, bool]:
@@ -63,8 +63,7 @@ def check(job: Job) -> tuple[str, bool]:
     )
     table = sizeof(experiment.X)
     lines.append(
-        f"Estimated memory: the table takes {table / 1e9:.2f} GB. A worker needs about "
-        f"{(IDLE_PROCESS_BYTES + WORKER_COPIES * table) / 1e9:.1f} GB besides its model, and the driver about "
-        f"{(IDLE_PROCESS_BYTES + DRIVER_COPIES * table) / 1e9:.1f} GB."
+        f"Estimated memory: the table takes {table / 1e9:.2f} GB. The driver needs about "
+        f"{(IDLE_PROCESS_BYTES + COPIES * table) / 1e9:.1f} GB, and so does each worker, besides its model."
     )
     return "\n".join(lines), all(outcome.status == "ok" for outcome in outcomes)

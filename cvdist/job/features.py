@@ -56,7 +56,8 @@ def _add_other_rows(dataset: Dataset, columns: dict[str, Column], is_training: n
         if name in rest:
             column.values = pd.concat([column.values, more.pop(0)]).take(file_order).reset_index(drop=True)
         elif column.every_row is not None:
-            column.values, column.every_row = column.every_row, None
+            column.every_row[:] = column.every_row[file_order]  # in place, since freed memory is seldom given back
+            column.values, column.every_row = pd.Series(column.every_row, copy=False), None
         column.values = pd.concat([column.values, *more], ignore_index=True) if more else column.values
 
 

@@ -36,7 +36,7 @@ def read_where_it_stays(
         return None
     whole = client.submit(read, pure=False)
     table = client.submit(replace, whole, X=None, pure=False).result()
-    return replace(table, X=RemoteTable.of(client, [client.submit(attrgetter("X"), whole)]))
+    return replace(table, X=RemoteTable.kept_on_disk(client, client.submit(attrgetter("X"), whole)))
 
 
 def _files_in(paths: list[str]) -> list[dict[str, int]]:

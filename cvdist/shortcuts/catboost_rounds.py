@@ -29,7 +29,10 @@ class CatBoostRounds(Truncation):
     def accepts(cls, model: Any) -> bool:
         names = model.get_params().keys()
         has_rate = bool(names & {"learning_rate", "eta"})  # otherwise it is derived from the number of rounds
-        return has_rate and names <= HARMLESS and len(names & ROUNDS) < 2 and is_count(cls.size_of(model))
+        can_be_cut = model.get_params().get("grow_policy", "SymmetricTree") == "SymmetricTree"
+        return (
+            has_rate and can_be_cut and names <= HARMLESS and len(names & ROUNDS) < 2 and is_count(cls.size_of(model))
+        )
 
     @classmethod
     def family(cls, model: Any) -> Any:

@@ -38,6 +38,8 @@ class XGBoostRounds(Truncation):
         return True
 
     def grow(self, model: Any) -> Any:
+        if model.tree_method not in (None, "auto", "hist"):  # "approx" leaves one fit's bins in the matrix for the next
+            return self.fit_plainly(model)
         model, settings = copy.deepcopy(model), repr([getattr(model, name) for name in MATRIX_SETTINGS])
         kept = partial(self.rows.kept, "XGBoost matrix", settings)
         boosters.fit_on_kept_matrix(model, partial(self.fit_in_place, model), kept)

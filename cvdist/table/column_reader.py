@@ -31,7 +31,7 @@ class Column:
     values: pd.Series
     note: str = ""
     style: dict[str, Any] = field(default_factory=dict)  # decimal, day_first: for files that leave them open
-    every_row: pd.Series | None = None  # where only some rows were asked for, but the others came for free
+    every_row: np.ndarray | None = None  # where rows that were not asked for came for free: `values`, then those
 
 
 class StrayWords(InputError):

@@ -28,6 +28,7 @@ def convert(
     With the mask `rows`, no other row has a say. `styles` yield to what the cells show, unless `same_file`.
     """
     file_style, strays = FileStyle(table, rows), dict[str, StrayWords]()
+    asked_first = None if rows is None else np.argsort(~rows, kind="stable")
 
     def one(name: str) -> Column:
         style = (styles or {}).get(name, {})
@@ -35,7 +36,8 @@ def convert(
         if rows is not None and (
             column := ColumnReader(table, name, settings, file_style, style).if_plain(kinds[name])
         ):
-            return Column("number", pd.Series(column.values.to_numpy()[rows]), every_row=column.values)
+            values = column.values.to_numpy()[asked_first]
+            return Column("number", pd.Series(values[: np.count_nonzero(rows)], copy=False), every_row=values)
         part = table if rows is None else table.column(name).keep(rows)
         try:
             column = ColumnReader(part, name, settings, file_style, style).read(kinds[name])

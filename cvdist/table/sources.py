@@ -26,6 +26,7 @@ def read_table(source: str, options: ReadOptions, wanted: list[str]) -> RawTable
     """`wanted` are names that the header is expected to hold."""
     with _explaining(source):
         table = _open(source, options, wanted).read().without_empty_rows().without_empty_nameless_columns()
+    pa.default_memory_pool().release_unused()  # the parser's buffers are nearly as large as the table
     if not len(table):
         raise InputError(f"{source} has a header but no rows.")
     return table

@@ -144,8 +144,7 @@ class PrefixCache:
                 level.fitted = step.candidate.build()
                 with self._training_rows(level.known) as (X, y):
                     level.train = step.fit_transform(level.fitted, X, y)
-                kept = getattr(level.fitted, "__dict__", {}).values()
-                if self._data.train_scores and not level.known and any(each is X for each in kept):
+                if self._data.train_scores and not level.known and _refers_to(level.fitted, X):
                     raise Decline(f"{type(model).__name__} keeps its rows, and may know them again in a train score")
         if isinstance(level.train, Iterator):
             raise Decline(f"{type(model).__name__} gives a generator, which can be read only once")
@@ -320,7 +319,18 @@ class PrefixCache:
 
 def _lent(value: Any, known: bool) -> Any:
     """Something that siblings will use too: a copy, unless the borrower is known to leave it alone."""
+    return value if known else _copy_of(value, {})
+
+
+def _refers_to(step: Any, rows: Any) -> bool:
+    """At any depth, as a branch of a union may."""
+    copied: dict[int, Any] = {}
+    _copy_of(step, copied)
+    return id(rows) in copied
+
+
+def _copy_of(value: Any, copied: dict[int, Any]) -> Any:
     try:
-        return value if known else copy.deepcopy(value)
+        return copy.deepcopy(value, copied)
     except Exception as error:
         raise Decline(f"a {type(value).__name__} cannot be copied ({error})") from error

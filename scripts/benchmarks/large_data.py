@@ -10,8 +10,10 @@ from unittest.mock import patch
 import dask.array as da
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from distributed import Client, LocalCluster
 from distributed.comm import tcp
+from pyarrow import csv, parquet
 from sklearn.linear_model import Ridge, SGDRegressor
 
 import cvdist
@@ -20,7 +22,7 @@ from .scale import Sleeper, in_fresh_process
 
 QUIET = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50, "threads_per_worker": 1}
 JOB = """
-data = { path = "table.parquet", target = "y" }
+data = { path = "table.ENDING", target = "y" }
 models.ridge = { class = "sklearn.linear_model.Ridge", grid.alpha = [1, 10] }
 """
 WORKERS = """
@@ -87,30 +89,38 @@ def streamed():
     return f"2.4 GB on workers of 600 MB: R² {scores.mean():.3f}, and a worker peaked at {peak / 1e6:.0f} MB"
 
 
-def job_peaks(folder, rows):
+def job_peaks(job):
     with cluster_of(1) as client:
-        cvdist.run(folder / str(rows) / "job.toml", folder / str(rows) / "out")
+        cvdist.run(job, job.with_name("out"))
         return peak_bytes(), *client.run(peak_bytes).values()
 
 
-def preprocessed():
+def preprocessed(ending):
     """The growth of the peaks from a small table to a large one, which leaves out the libraries' own memory."""
-    with tempfile.TemporaryDirectory() as name:
-        folder, peaks = Path(name), []
-        for rows in (1000, 1_000_000):
-            table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 50))).add_prefix("x")
-            table.loc[::17, "x3"] = np.nan
-            (folder / str(rows)).mkdir()
-            table.assign(y=table["x0"] + table["x1"]).to_parquet(folder / str(rows) / "table.parquet")
-            (folder / str(rows) / "job.toml").write_text(JOB)
-            peaks.append(in_fresh_process(job_peaks, folder, rows))
-    driver, worker = (np.diff(peaks, axis=0)[0] / table.memory_usage().sum()).round(1)
+    peaks = []
+    for rows in (1000, 1_000_000):
+        table = pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 50)).round(4)).add_prefix("x")
+        table.loc[::17, "x3"] = np.nan
+        cells = pa.Table.from_pandas(table.assign(y=table["x0"] + table["x1"]))
+        with tempfile.TemporaryDirectory() as folder:
+            (csv.write_csv if ending == "csv" else parquet.write_table)(cells, Path(folder, f"table.{ending}"))
+            Path(folder, "job.toml").write_text(JOB.replace("ENDING", ending))
+            peaks.append(in_fresh_process(job_peaks, Path(folder, "job.toml")))
+    driver, worker = (np.diff(peaks, axis=0)[0] / cells.nbytes).round(1)
     return (
-        f"A job with automatic preprocessing: the driver takes {driver} times the table, a worker {worker} (target: 3)"
+        f"Automatic preprocessing, {ending}: the driver takes {driver} times the table, a worker {worker} (target: 3)"
     )
 
 
+def preprocessed_csv():
+    return preprocessed("csv")
+
+
+def preprocessed_parquet():
+    return preprocessed("parquet")
+
+
 def main(arguments):
-    for measure in (bytes_sent, dask_array, streamed, preprocessed):
+    for measure in (bytes_sent, dask_array, streamed, preprocessed_csv, preprocessed_parquet):
         if arguments.only in measure.__name__:
             print(in_fresh_process(measure), flush=True)

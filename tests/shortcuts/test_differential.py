@@ -1,10 +1,12 @@
 import pytest
+from catboost import CatBoostRegressor
 from sklearn import model_selection
 from sklearn.linear_model import Ridge
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
+from xgboost import XGBRegressor
 
 import cvdist
-from tests.differential import Remembering, fault_in, library
+from tests.differential import Case, Remembering, agree, fault_in, library
 
 
 @pytest.mark.parametrize("first", [0, pytest.param(150, marks=pytest.mark.slow)])
@@ -18,10 +20,27 @@ def test_the_seeds_reach_every_estimator():
     assert 5 * max(map(len, library())) < 1500
 
 
-def test_a_step_that_knows_its_own_training_rows_gives_scikit_learns_train_scores(data):
-    model = Pipeline([("keep", Remembering()), ("last", Ridge())])
+@pytest.mark.parametrize("step", [Remembering(), FeatureUnion([("inner", Remembering())])])
+def test_a_step_that_knows_its_own_training_rows_gives_scikit_learns_train_scores(step, data):
+    model = Pipeline([("keep", step), ("last", Ridge())])
     ours, theirs = (
         module.GridSearchCV(model, {"last__alpha": [1, 2]}, return_train_score=True).fit(*data).cv_results_
         for module in (cvdist, model_selection)
     )
     assert ours["mean_train_score"] == pytest.approx(theirs["mean_train_score"], abs=1e-9)
+
+
+QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+
+
+@pytest.mark.parametrize(
+    ("model", "grid"),
+    [
+        (XGBRegressor(n_estimators=8, tree_method="approx", n_jobs=1), {"subsample": [1, 0.5, 0.8]}),
+        (CatBoostRegressor(learning_rate=0.3, grow_policy="Depthwise", **QUIET), {"iterations": [2, 5]}),
+    ],
+    ids=["bins that depend on the fit", "trees that cannot be cut"],
+)
+def test_cases_that_longer_runs_have_found(model, grid):
+    case = Case(model, grid, [], {"refit": False}, weighted="", seed=0)
+    assert agree(case.run(cvdist), case.run(model_selection))
