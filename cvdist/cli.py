@@ -1,5 +1,6 @@
 """The command: arguments in, one call, an exit status out. Each command imports what it needs when it runs."""
 
+import gc
 import logging
 import os
 import re
@@ -222,6 +223,7 @@ def _exit(status: int, message: str = "") -> NoReturn:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # at Python's own setting, a sixth of the time of the imports goes into collecting
     # A job file is UTF-8 whatever the system's own encoding, and a terminal in a C locale has no "±".
     encoding = None if sys.stdout.isatty() else "utf-8"
     sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]

@@ -78,7 +78,7 @@ def experiment_for(job: Job, table: JobTable, in_blocks: bool = True) -> Experim
         metrics, reason = defaults.default_metrics(training, table.rule)
         messages.notes.append(f"The metric is {spoken_name(metrics[0])}: {reason}.")
     if not model_specs:
-        tables = parse_toml(defaults.default_models(training), "the default models")["models"]
+        tables = parse_toml(defaults.default_models(table), "the default models")["models"]
         model_specs = {name: ModelSpec.model_validate(each) for name, each in tables.items()}
         messages.notes.append(f"The models are the default ones: {', '.join(model_specs)}.")
     spaces = models.spaces(model_specs, table, spec, in_blocks)

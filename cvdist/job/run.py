@@ -3,9 +3,11 @@
 import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -116,6 +118,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
                 _tell(experiment.messages.notes, experiment.messages.caveats)
             with Evaluator(experiment.data, options, find_cluster, journal, prepared.sources) as evaluator:
                 evaluator.progress.listeners.append(status.update)
+                evaluator.progress.listeners.append(lambda progress: progress.done and _load_plots_meanwhile())
                 finished = run_experiment(experiment, evaluator, earlier)
             finished.timings["total"] = time.perf_counter() - began
             result = Result.of(finished, prepared.details())
@@ -123,6 +126,12 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     if not talk:  # the command's summary lists them
         evaluator.warnings.emit()
     return result
+
+
+@cache
+def _load_plots_meanwhile() -> None:
+    """The driver has little to do while the first fits run. An error here is met again when the report is drawn."""
+    ThreadPoolExecutor(1).submit(import_module, "cvdist.report.canvas")
 
 
 def _tell(notes: list[str], caveats: list[str]) -> None:

@@ -87,7 +87,7 @@ seed = {spec.seed}  # splits, sampling, and every random_state left unset
 {_lines(select)}# rule = "one_se"    # the simplest candidate that is nearly the best
 
 {tables}# Every model competes on the same folds. Imputing, encoding and scaling happen inside each fold.
-{own_models or defaults.default_models(training)}"""
+{own_models or defaults.default_models(table)}"""
 
 
 def _comment(text: str) -> str:

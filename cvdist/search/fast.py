@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from cvdist.compat.fitting import innermost
-from cvdist.pairs import Candidate, Fold
+from cvdist.pairs import Candidate, Fold, Outcome
 from cvdist.search.racing import interaction_variance
 from cvdist.search.rough import RoughVersions
 from cvdist.search.rounds import Judge, Round, ScoreTable, SearchMethod, in_rounds
@@ -24,6 +24,7 @@ FINALISTS, TREE_FINALISTS = 2, 4
 ROUGH_NOISE, ROUGH_TREE_NOISE = 0.3, 1.0
 DOUBT = 2.0  # standard deviations by which a candidate may be better than it looks
 WORTH_FINDING = 0.4  # of a score's standard error
+ROUGH_SHORTFALL = 1.0  # likewise
 
 
 def fast_search(
@@ -33,7 +34,9 @@ def fast_search(
     rough = RoughVersions(candidates)
     when_alone = None if exact_winner else Round(folds, cheaper=rough, effort=ROUGH_EFFORT)
     rounds = [*_rough_rounds(candidates, folds, rough), Round(folds, when_alone=when_alone)]
-    table = yield from in_rounds(candidates, rounds, judge)
+    has_several_models = len(set(map(_model_type, candidates))) > 1
+    fair = replace(judge, scores=partial(_with_allowance, judge, len(folds))) if has_several_models else judge
+    table = yield from in_rounds(candidates, rounds, fair)
     # A winner that fails on a later fold must not end the search.
     failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
     others = [at for at, row in enumerate(table) if not failed[at] and row[-1].error == STOPPED]
@@ -42,6 +45,14 @@ def fast_search(
         for at, row in zip(others, again):
             table[at] = row
     return table
+
+
+def _with_allowance(judge: Judge, all_folds: int, row: list[Outcome], folds: list[Fold]) -> np.ndarray:
+    """Rough fits score a little low, which would favour a model that has no rough form."""
+    scores = judge.scores(row, folds)
+    if len(scores) < 2 or not row[0].approximation:
+        return scores
+    return scores + ROUGH_SHORTFALL * scores.std(ddof=1) / math.sqrt(all_folds)
 
 
 def _rough_rounds(candidates: list[Candidate], folds: list[Fold], rough: RoughVersions) -> list[Round]:
@@ -56,7 +67,8 @@ def _rough_rounds(candidates: list[Candidate], folds: list[Fold], rough: RoughVe
         survivors = partial(_contenders, places=most, folds=len(folds), noise=noise)
         rounds.append(Round(folds[:count], survivors, STOPPED, rough, ROUGH_EFFORT))
     # One model's many close candidates would otherwise crowd out a model that is better on most folds.
-    return [replace(each, family_of=_model_type) for each in rounds[:-1]] + rounds[-1:]
+    rounds[0] = replace(rounds[0], family_of=_model_type)
+    return rounds
 
 
 def _contenders(scores: np.ndarray, places: int, folds: int, noise: float) -> np.ndarray:

@@ -31,6 +31,7 @@ TABLES = [
     ("modeldata/deliveries", "time_to_delivery"),
     ("AER/CPS1988", "wage"),
     ("ggplot2/diamonds", "price"),
+    ("AER/Fertility", "morekids"),
 ]
 JOB = """
 data = {{ path = "train.csv", target = "{}", label_case = "keep" }}

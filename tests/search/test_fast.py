@@ -115,3 +115,13 @@ def test_close_candidates_of_one_model_do_not_crowd_out_a_model_that_is_better_o
     grids = {"ridge": {"alpha": list(range(1, 11))}}
     result = cvdist.tune(models, grids, X, X[:, 0], scoring=score, cv=KFold(5), test=0, fast=True)
     assert result.best_model == "plain"
+
+
+def test_a_model_with_a_rough_form_is_not_beaten_by_what_that_form_loses():
+    def score(model, X, y):
+        level = X[0, 0] / 1000  # the folds differ
+        return level + (0.5 if isinstance(model, Ridge) else 0.503 if model.n_estimators == 100 else 0.498)
+
+    X, models = np.arange(100.0)[:, None], {"ridge": Ridge(), "forest": RandomForestRegressor()}
+    result = cvdist.tune(models, {}, X, X[:, 0], scoring=score, cv=KFold(5), test=0, fast=True, importance=False)
+    assert result.best_model == "forest"

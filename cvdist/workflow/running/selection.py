@@ -29,6 +29,7 @@ from cvdist.workflow.scoring.threshold import Threshold
 from cvdist.workflow.splitting import splits
 
 T = TypeVar("T")
+MAX_FINALISTS = 2
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Selection:
         self.judge = Judge(self._scores, evaluator.slot_seconds_left, want)
 
     def _with_details(self, method: SearchMethod[T]) -> SearchMethod[T]:
-        """A candidate that has a round to itself is about to win. Getting its details now saves fitting it again."""
+        """Where a round has so few candidates, one is about to win. Its details now save fitting it again."""
         may_ask = (
             self.folds is self.experiment.folds
             and self.judge.want == "scores"
@@ -71,7 +72,7 @@ class Selection:
         try:
             while True:
                 pairs = method.send(outcomes)  # type: ignore[arg-type]
-                if len({pair.candidate for pair in pairs}) == 1 and not pairs[0].candidate.approximation:
+                if _are_finalists({pair.candidate for pair in pairs}):
                     pairs = [pair._replace(want="details") if pair.fold in inspected else pair for pair in pairs]
                 outcomes = yield pairs
         except StopIteration as end:
@@ -206,6 +207,12 @@ class Selection:
             raise RunError(f"{winner.candidate} won, but then failed to predict ({outcome.status}):\n{outcome.error}")
         parts: list[Any] = [at_hand[pair].responses for pair in pairs]
         return pool(parts) if "predict" in parts[0] else None
+
+
+def _are_finalists(candidates: set[Candidate]) -> bool:
+    """A pair with details shares no work, so those of one model count only if they stop early, and so share little."""
+    models = {each if each.stopping else id(each.estimator) for each in candidates}
+    return len(models) == len(candidates) <= MAX_FINALISTS and not any(each.approximation for each in candidates)
 
 
 def _no_winner(results: list[CandidateResult]) -> str:
