@@ -18,6 +18,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 from typing import Any
 
 from distributed import KilledWorker
@@ -81,6 +82,7 @@ class DaskPool:
         self._packages = package_check.PackageCheck(sources)
         self._links: dict[str, _Link] = {}
         self._refused: set[str] = set()
+        self._threads: dict[str, int] = {}  # of the workers that can be used
         self._slots: list[Slot] = []
         self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
         self._futures: dict[str, Any] = {}
@@ -227,10 +229,10 @@ class DaskPool:
             self._publish_slots()
 
     def _publish_slots(self) -> None:
-        usable = [(name, link) for name, link in self._links.items() if not link.paused and name not in self._refused]
-        slots = [Slot(name, number, link.threads == 1) for name, link in usable for number in range(link.threads)]
-        if slots != self._slots:
-            self._slots = slots
+        usable = {n: link.threads for n, link in self._links.items() if not link.paused and n not in self._refused}
+        if usable != self._threads:
+            self._threads = usable
+            self._slots = [Slot(name, at, True, count > 1) for name, count in usable.items() for at in range(count)]
             self._events.put(None)
 
     def _drop(self, address: str) -> None:
@@ -240,16 +242,16 @@ class DaskPool:
         if link.state is not None:
             self._futures.pop(link.state.key).release()
 
-    def _submit(self, worker: str, name: str, *arguments: Any) -> Any:
-        key = self._key("pairs" if name == "run_batch" else "data")
-        future = self._client.submit(self._task, name, *arguments, key=key, workers=[worker], retries=0)
+    def _submit(self, worker: str, kind: str, function: Callable[..., Any], *arguments: Any) -> Any:
+        key = self._key(kind)
+        future = self._client.submit(function, *arguments, key=key, workers=[worker], retries=0)
         self._futures[key] = future
         while self._collected:  # only now, because a message of its own would make Dask hold the task back
             self._futures.pop(self._collected.pop()).release()
         return future
 
     async def _call(self, worker: str, name: str, *arguments: Any) -> Any:
-        future = self._submit(worker, name, *arguments)
+        future = self._submit(worker, "data", self._task, name, *arguments)
         try:
             return await future
         finally:
@@ -260,7 +262,7 @@ class DaskPool:
             unsent = self._delivery.payloads[link.payloads_sent :]
             if new := [await self._delivery.form_for(worker, each) for each in unsent]:
                 previous = link.state
-                link.state = self._submit(worker, "add_payloads", previous or self._context, *new)
+                link.state = self._submit(worker, "data", self._task, "add_payloads", previous or self._context, *new)
                 link.payloads_sent += len(new)
                 if previous is not None:
                     del self._futures[previous.key]
@@ -274,7 +276,9 @@ class DaskPool:
         link.running.add(task)
         future, reply = None, None
         try:
-            future = self._submit(slot.worker, "run_batch", await self._state(slot.worker, link), pickle.dumps(batch))
+            # A function that travels by value would be a tenth of the cost of each of these many tasks.
+            run_batch = methodcaller("run_batch", pickle.dumps(batch))
+            future = self._submit(slot.worker, "pairs", run_batch, await self._state(slot.worker, link))
             *outcomes, reply = map(pickle.loads, await future)
             reply.outcomes += outcomes
         except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 UNKNOWN_TASK_SECONDS = 0.5
 TASKS_PER_WORKER = 10  # Dask wants a thread for each five seconds of work
-MOST_TASKS = 10_000
+MOST_TASKS, MOST_NEW_TASKS = 10_000, 400  # many at once would hold up the real ones
 STEPS = 100
 QUIET_SECONDS = 1.0
 _NEVER = {"resources": {"cvdist-waiting": 1}}
@@ -40,7 +40,7 @@ class Demand:
         self._next = time.monotonic() + QUIET_SECONDS / 2
         wanted = min(math.ceil(backlog.seconds / UNKNOWN_TASK_SECONDS), backlog.pairs * TASKS_PER_WORKER, MOST_TASKS)
         if wanted > 1.2 * len(self._waiting):
-            self._waiting += self._tasks("waiting", wanted - len(self._waiting), **_NEVER)
+            self._waiting += self._tasks("waiting", min(MOST_NEW_TASKS, wanted - len(self._waiting)), **_NEVER)
         del self._waiting[wanted:]
         if not self._to_do and not self._done:
             self._to_do = self._tasks("search", STEPS, *self._tasks("unfinished", 1, **_NEVER))

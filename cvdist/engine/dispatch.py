@@ -64,8 +64,13 @@ class Dispatcher:
         for slot in slots:
             if not self._in_flight[slot] and self._pending.has_group(slot):
                 self._send(slot, ahead=False)
-            elif self._in_flight[slot] == 1 and slot.can_queue and self._deadline is None:
+            elif self._in_flight[slot] == 1 and self._may_queue(slot):
                 self._send(slot, ahead=True)
+
+    def _may_queue(self, slot: Slot) -> bool:
+        """Two batches that run at once must not use the same shared work, or the same child process."""
+        needs_own_thread = self._pending.shares_work or self._fit_timeout is not None
+        return slot.can_queue and self._deadline is None and not (slot.has_siblings and needs_own_thread)
 
     def _send(self, slot: Slot, ahead: bool) -> bool:
         batch = self._pending.take(slot, len(self._slots), ahead)

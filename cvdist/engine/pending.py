@@ -18,6 +18,7 @@ BATCH_SECONDS = 0.35  # so a pair of 0.2 s or more travels by itself
 SHORTEST_BATCH_SECONDS = 0.06
 MAX_BATCH = 1000
 LOOK_AHEAD = 64
+ENOUGH_TO_EVEN_OUT = 200
 WORTH_STEALING_SECONDS = 0.02
 MAX_UNEXPLAINED_DEATHS = 4
 MAX_WORKERS_LOST = 12
@@ -41,6 +42,7 @@ class PendingPairs:
         self._deaths: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
         self.pending = len(self._shared) + len(loose)
+        self.shares_work = bool(groups)
         self.begun: set[int] = set()
         self._total, self._finished, self._began = self.pending, 0, time.monotonic()
 
@@ -108,7 +110,8 @@ class PendingPairs:
 
     def _worth_sending_ahead(self, slot: Hashable, slots: int) -> bool:
         short = self._busy_until.get(slot, math.inf) - time.monotonic() < 2 * BATCH_SECONDS
-        return self._costs.typical is not None and short and self.pending > 4 * slots
+        # Near the end, a pair that waits behind a slow one would leave other slots idle.
+        return self._costs.typical is not None and short and self.pending > min(4 * slots, slots + ENOUGH_TO_EVEN_OUT)
 
     def _batch_size(self, group: PairGroup, slots: int) -> int:
         if not self._batching or self._costs.typical is None:

@@ -76,7 +76,7 @@ class WorkerState:
         # Dask spills a state when memory is short, and the files of the original go with it.
         frames = [list(map(bytearray, payload.frames_of(each))) for each in self.payloads]
         held = {"data": self.data, "inputs": self.inputs} if hasattr(self, "data") and not frames else {}
-        return WorkerState, (self.context,), held | {"payloads": frames}
+        return type(self), (self.context,), held | {"payloads": frames}
 
     def portable_payloads(self, start: int = 0) -> list[payload.Payload]:
         return [each if isinstance(each, tuple) else list(map(bytearray, each)) for each in self.payloads[start:]]

@@ -15,6 +15,29 @@ from cvdist.worker.payload import OnDisk, Payload, SharedFrames, pack_result
 from cvdist.worker.state import WorkerState
 
 
+class StateOnDask(WorkerState):
+    """The state that a Dask worker holds as the result of a task, and passes to each batch."""
+
+    def run_batch(self, packed: bytes) -> list[bytes]:
+        """Any separately packed outcomes, and last the packed reply."""
+        batch: Batch = pickle.loads(packed)
+        worker = get_worker()
+        if not batch.isolated:
+            with suppress(Exception):  # `run_on_worker` meets it again, and reports it
+                try:
+                    self.unpack()
+                except NamesInUse:
+                    batch.isolated = True
+        if batch.isolated:
+            task, limit = worker.state.tasks[worker.get_current_task()], worker.memory_manager.memory_limit
+            return run_isolated(self, batch, worker.local_directory, limit, lambda: task.state == "cancelled")
+        self.threaded = worker.state.nthreads > 1
+        outcomes: list[Outcome] = []
+        reply = self.run_on_worker(batch, outcomes.append)
+        reply.outcomes = outcomes
+        return [pack_result(reply)]
+
+
 def hold(shared: SharedFrames) -> OnDisk | None:
     """Keep a payload for this machine's other workers."""
     return shared.move_to_disk(get_worker().local_directory)
@@ -28,7 +51,7 @@ def link(stored: OnDisk) -> OnDisk | None:
 def add_payloads(state: WorkerState | bytes, *payloads: Payload | SharedFrames) -> WorkerState:
     """Add to a worker's state, which the first call makes from its packed context."""
     if isinstance(state, bytes):
-        state = WorkerState(pickle.loads(state))
+        state = StateOnDask(pickle.loads(state))
     for each in payloads:
         if isinstance(each, SharedFrames):
             state.held.append(each)
@@ -36,23 +59,3 @@ def add_payloads(state: WorkerState | bytes, *payloads: Payload | SharedFrames) 
             weakref.finalize(state, payload.remove, each[0])
         state.payloads.append(each.on_disk or each.frames if isinstance(each, SharedFrames) else each)
     return state
-
-
-def run_batch(state: WorkerState, packed: bytes) -> list[bytes]:
-    """Any separately packed outcomes, and last the packed reply."""
-    batch: Batch = pickle.loads(packed)
-    worker = get_worker()
-    if not batch.isolated:
-        with suppress(Exception):  # `run_on_worker` meets it again, and reports it
-            try:
-                state.unpack()
-            except NamesInUse:
-                batch.isolated = True
-    if batch.isolated:
-        task, limit = worker.state.tasks[worker.get_current_task()], worker.memory_manager.memory_limit
-        return run_isolated(state, batch, worker.local_directory, limit, lambda: task.state == "cancelled")
-    state.threaded = worker.state.nthreads > 1
-    outcomes: list[Outcome] = []
-    reply = state.run_on_worker(batch, outcomes.append)
-    reply.outcomes = outcomes
-    return [pack_result(reply)]
