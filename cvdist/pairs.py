@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.pipeline import Pipeline
 
 Status = Literal["ok", "error", "crashed", "timeout", "skipped"]
 OUT_OF_TIME = "the time budget ran out"  # the error of a pair that was skipped for that reason
@@ -43,10 +44,35 @@ class Candidate:
             model = copy.copy(self.estimator)
             vars(model).update(clone(self.params, safe=False))
             return model
-        return self.build()
+        return self.build() if (pipeline := self._pipeline_preview()) is None else pipeline
+
+    def _pipeline_preview(self) -> Pipeline | None:
+        """Where the grid only sets parameters of steps, the other steps need no copy."""
+        if type(self.estimator) is not Pipeline or not self.params:
+            return None
+        own, by_step = params_by_step(self.params)
+        if own or not by_step.keys() <= {name for name, step in self.estimator.steps if hasattr(step, "set_params")}:
+            return None
+        model = copy.copy(self.estimator)
+        model.steps = [
+            (name, Candidate(step, by_step[name]).preview() if name in by_step else step) for name, step in model.steps
+        ]
+        return model
 
     def __str__(self) -> str:
         return self.name or describe(self.params or {}) or type(self.estimator).__name__
+
+
+def params_by_step(params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
+    """A pipeline's own parameters, and those that belong to each step."""
+    own, by_step = {}, dict[str, dict[str, Any]]()
+    for name, value in params.items():
+        step, _, rest = name.partition("__")
+        if rest:
+            by_step.setdefault(step, {})[rest] = value
+        else:
+            own[name] = value
+    return own, by_step
 
 
 def describe(params: dict[str, Any]) -> str:

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from cvdist.compat import estimators, private
 from cvdist.errors import Decline
-from cvdist.pairs import Candidate
+from cvdist.pairs import Candidate, params_by_step
 
 
 @dataclass
@@ -35,6 +35,13 @@ class Step:
             self.owner.steps[self.index] = (self.owner.steps[self.index][0], estimator)
 
 
+def check_pipelines(pipelines: list[Pipeline]) -> None:
+    """What their `fit` would check before any step is fitted."""
+    for pipeline in pipelines:
+        estimators.check_params(pipeline)
+        private(pipeline, "_validate_steps")()
+
+
 def steps_of(candidate: Candidate, fit_params: dict[str, Any]) -> tuple[list[Step], list[Pipeline]]:
     """The steps, and new copies of the pipelines that hold them, the outermost first."""
     pipelines: list[Pipeline] = []
@@ -54,8 +61,6 @@ def _flatten(step: Step, method: str, pipelines: list[Pipeline]) -> Iterator[Ste
     transformed = pipeline.transform_input or ()
     if pipeline.verbose or transformed not in ((), ("X_val",)) or any(n.endswith("X_val") for n in params):
         raise Decline("the pipeline has verbose or transform_input set")
-    estimators.check_params(pipeline)
-    private(pipeline, "_validate_steps")()
     routed = private(pipeline, "_check_method_params")(method=method, props=params)
     for index, (name, estimator) in enumerate(list(pipeline.steps)):
         last = index == len(pipeline.steps) - 1
@@ -71,14 +76,7 @@ def _flatten(step: Step, method: str, pipelines: list[Pipeline]) -> Iterator[Ste
 
 def _with_own_params(candidate: Candidate) -> tuple[Pipeline, dict[str, dict[str, Any]]]:
     """A copy of a pipeline with its own parameters set, and the parameters that belong to each step."""
-    pipeline, own = copy.copy(candidate.estimator), {}
-    by_step: dict[str, dict[str, Any]] = {}
-    for name, value in (candidate.params or {}).items():
-        step, _, rest = name.partition("__")
-        if rest:
-            by_step.setdefault(step, {})[rest] = value
-        else:
-            own[name] = value
+    pipeline, (own, by_step) = copy.copy(candidate.estimator), params_by_step(candidate.params or {})
     if own:
         pipeline.set_params(**clone(own, safe=False))
     pipeline.steps = list(pipeline.steps)

@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 
 from cvdist.compat import estimators
 from cvdist.compat.scorers import sees_only_responses
-from cvdist.compat.steps import Step, steps_of
+from cvdist.compat.steps import Step, check_pipelines, steps_of
 from cvdist.errors import Decline
 from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Candidate, Fold, PairRef, StepKey, StepKeys
@@ -56,7 +56,8 @@ class Plan:
             else ""
         )
         try:
-            *transformers, last = steps_of(candidate, {})[0]
+            (*transformers, last), pipelines = steps_of(candidate, {})
+            check_pipelines(pipelines)
             for step in transformers:
                 outline.append(self._transformer(step, before))
                 before = outline[-1].key

@@ -3,11 +3,13 @@
 import hashlib
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from sklearn import get_config
+from sklearn import clone, get_config
+from sklearn.pipeline import Pipeline
 from xxhash import xxh3_128
 
 from cvdist.compat import fitting
@@ -30,6 +32,7 @@ class SavedPairs:
         self.journal, self._data, self._data_key = journal, data, data_key
         self.fingerprint = Fingerprinter()
         self._keys: dict[Any, list[str]] = {}
+        self._clones: dict[int, tuple[Pipeline, Pipeline]] = {}
         errors = [entry[1:3] for entry in warnings.filters if entry[0] == "error" and entry[3] is None]
         self._conditions = repr((options.fit_timeout, options.memory_limit, errors))
         self._retry_failed = options.retry_failed
@@ -62,7 +65,7 @@ class SavedPairs:
             forms: list[Any] = [thing]
             if isinstance(thing, Candidate):
                 try:
-                    model = thing.preview()
+                    model = self._as_built(thing)
                 except Exception:  # its fit will say what is wrong
                     forms = [(thing.estimator, thing.params)]
                 else:
@@ -74,6 +77,12 @@ class SavedPairs:
                     forms = [(forms[0], thing.approximation, thing.cut_from)]
             self._keys[thing] = list(map(self._key, forms))
         return self._keys[thing]
+
+    def _as_built(self, candidate: Candidate) -> Any:
+        """A preview leaves some of a pipeline's steps as they are, whereas the keys are those of their clones."""
+        if type(base := candidate.estimator) is Pipeline and id(base) not in self._clones:
+            self._clones[id(base)] = base, clone(base)  # holding it keeps its id unique
+        return replace(candidate, estimator=self._clones.get(id(base), (base, base))[1]).preview()
 
     def _pair_keys(self, pair: Pair) -> list[str]:
         return [self.search_key + key + self.keys_of(pair.fold)[0] for key in self.keys_of(pair.candidate)]

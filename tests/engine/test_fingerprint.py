@@ -4,9 +4,15 @@ import sys
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMRegressor
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.decomposition import PCA
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 
 from cvdist.fingerprint import Fingerprinter
+from cvdist.pairs import Candidate
 
 PROGRAM = """
 import numpy as np, pandas as pd
@@ -44,3 +50,18 @@ def test_lookalikes_differ():
         closure(1), closure(2), lambda: 1, lambda: 2, np.log, np.exp,
     ]  # fmt: skip
     assert len(set(map(Fingerprinter(), values))) == len(values)
+
+
+def test_a_pipelines_preview_is_the_model_that_would_be_built():
+    inner = Pipeline([("scale", StandardScaler()), ("skip", "passthrough")])
+    base = clone(Pipeline([("inner", inner), ("pca", PCA()), ("last", LGBMRegressor())]))
+    before = Fingerprinter()(base)
+    for params in (
+        {"last__max_depth": 3},
+        {"inner__scale__with_std": False, "pca__n_components": 2},
+        {"pca": "passthrough", "last__max_bin": 9},
+        {"inner__skip": StandardScaler(), "inner__skip__with_mean": False},
+    ):
+        candidate = Candidate(base, params)
+        assert Fingerprinter()(candidate.preview()) == Fingerprinter()(candidate.build()) != before
+    assert Fingerprinter()(base) == before
