@@ -32,6 +32,7 @@ def main():
     parser.add_argument("--repeats", type=int, default=2, help="the best of this many runs counts")
     parser.add_argument("--refit", action="store_true", help="include the final refit in the searches")
     parser.add_argument("--client", action="store_true", help="run cvdist's searches on dask-ml's cluster")
+    parser.add_argument("--without", default="", help="for public: the ids of searches to leave out")
     parser.add_argument("--folds", type=int, help="public: only the first folds, with no refit and no fast run")
     parser.add_argument("--workers", type=int, help="public: time by the clock on so many workers, not by CPU time")
     parser.add_argument("--rows", type=int, help="public: use so many rows of one large table")

@@ -39,9 +39,9 @@ class JobTable:
     def without_cells(self) -> "JobTable":
         """The files' cells take more memory than the features, and are not needed again."""
         self.kept, self.has_header = self.dataset.kept_columns(), self.dataset.tables[0].has_header
-        self.dataset.tables = []
+        self.dataset.tables, nothing = [], pd.Series()
         for column in self.columns.values():
-            column.values = column.values[:0].copy()
+            column.values = nothing
         return self
 
 

@@ -86,7 +86,9 @@ class ColumnReader:
             column = self._already_typed(kind)
         else:
             column = self._plain_numbers(self.cells, kind) if self.table.separator == "," else None
-            if column and kind is None and column.values.dtype.kind == "f" and numbers.has_leading_zeros(self.cells):
+            has_fractions = column is not None and column.values.dtype.kind == "f"
+            is_unchecked = kind is None and len(self.cells) > SAMPLE  # a shorter column has been looked at whole
+            if has_fractions and is_unchecked and numbers.has_leading_zeros(self.cells):
                 return None  # without the rows that hold fractions, these could be codes
         return column if column and column.kind == "number" else None
 

@@ -23,7 +23,7 @@ from cvdist.table.options import ReadOptions
 from cvdist.table.raw import RawTable, folded
 
 SEPARATORS = ",;\t|"
-SAMPLE_ROWS = 300
+SAMPLE_ROWS, SAMPLE_LETTERS, LEAST_SAMPLE_ROWS = 300, 2_000_000, 20
 BLOCK_BYTES = 4 * 2**20  # also the limit for one row
 
 
@@ -57,7 +57,7 @@ class DelimitedFile:
         self._quotes, self._quotes_checked, self._notes = options.quotes is not False, False, list[str]()
         try:
             with self._text() as text:
-                lines = list(islice(text, SAMPLE_ROWS))
+                lines = _first_lines(text)
         except UnicodeError as error:
             raise self._encoding_error() from error
         except LookupError as error:
@@ -263,6 +263,16 @@ class DelimitedFile:
             f"{self.source}{where} is not {self._encoding.upper()} text. Save it as UTF-8, or set encoding in [data], "
             'such as encoding = "cp1252" (Windows) or "utf-16" (Excel\'s Unicode text).'
         )
+
+
+def _first_lines(text: IO[str]) -> list[str]:
+    """Those from which the layout is found. Of a very wide table, fewer say enough."""
+    lines, letters = [], 0
+    for line in islice(text, SAMPLE_ROWS):
+        lines.append(line)
+        if (letters := letters + len(line)) > SAMPLE_LETTERS and len(lines) >= LEAST_SAMPLE_ROWS:
+            break
+    return lines
 
 
 def _parse(lines: Iterable[str], separator: str, quotes: bool = True, strict: bool = False) -> Any:

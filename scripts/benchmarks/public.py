@@ -97,7 +97,8 @@ def timed(module, search, X, y, arguments, fast=False):
 
 def main(arguments):
     wanted = set(filter(None, arguments.only.split(",")))
-    searches = list(map(json.loads, SEARCHES.read_text().splitlines()))
+    searches = map(json.loads, SEARCHES.read_text().splitlines())
+    searches = [each for each in searches if str(each["id"]) not in arguments.without.split(",")]
     for module in (model_selection, cvdist):  # so that imports and workers are ready
         module.GridSearchCV(Ridge(), {"alpha": [1, 2]}, n_jobs=arguments.workers).fit(np.eye(30), np.arange(30))
     exact, fast, differing, missed = defaultdict(list), defaultdict(list), [], []

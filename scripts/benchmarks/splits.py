@@ -25,7 +25,9 @@ survival/retinopathy status id
 SERIES = """
 modeldata/Chicago ridership; ggplot2/economics unemploy; ggplot2/txhousing sales; datasets/airquality Ozone
 ISLR/Weekly Volume; nycflights13/weather temp; datasets/Nile value; mosaicData/Births78 births
-AER/USMacroG consumption; datasets/sunspot.month value
+AER/USMacroG consumption; datasets/sunspot.month value; datasets/LakeHuron value; datasets/AirPassengers value
+datasets/nottem value; openintro/sp500_1950_2018 Volume; mosaicData/Births2015 births; datasets/UKDriverDeaths value
+modeldata/drinks S4248SM144NCEN; Stat2Data/CO2Hawaii CO2; Stat2Data/PeaceBridge2003 Traffic; Stat2Data/AppleStock Price
 """
 INDEPENDENT = """
 modeldata/ames Sale_Price; modeldata/credit_data Status; modeldata/lending_club Class; modeldata/attrition Attrition

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -100,11 +101,20 @@ def _counters(columns: dict[str, Column]) -> Iterator[Clock]:
 
 
 def find_serial(clocks: list[Clock], columns: dict[str, Column], target: np.ndarray) -> Serial | None:
-    labels = [name for name, each in columns.items() if each.kind == "category" or _within(each, -np.inf, np.inf)]
-    series = {name: pd.factorize(columns[name].values)[0] + 1 for name in labels[:MAX_SERIES_COLUMNS]} if clocks else {}
+    if not clocks:
+        return None
+    labels = (name for name, each in columns.items() if each.kind == "category" or _within(each, -np.inf, np.inf))
+    series = {name: pd.factorize(columns[name].values)[0] + 1 for name in islice(labels, MAX_SERIES_COLUMNS)}
     found = [serial for clock in clocks if (serial := _in_order_of(clock, series, target))]
     # A coarse clock leaves the rows of one instant together too, so the first that is nearly the best will do.
     return next((each for each in found if each.correlation > 0.9 * max(e.correlation for e in found)), None)
+
+
+def _names_series(codes: np.ndarray, instants: np.ndarray) -> bool:
+    """Each value recurs, hardly ever at one instant, and is there at a good share of all instants."""
+    rows = len(codes)
+    recurs = rows - len(pd.unique(codes)) >= rows / 4
+    return bool(recurs and repeats(instants, codes) <= 0.01 * rows and codes.max() * instants.max() < 4 * rows)
 
 
 def _in_order_of(clock: Clock, series: dict[str, np.ndarray], target: np.ndarray) -> Serial | None:
@@ -115,15 +125,7 @@ def _in_order_of(clock: Clock, series: dict[str, np.ndarray], target: np.ndarray
     codes = np.zeros(rows, int)
     if count < 0.9 * rows:  # perhaps several series, one after the other
         apart = (name for name, each in series.items() if name not in clock.names and each.max() <= rows / 5)
-        several = next(
-            (
-                name
-                for name in apart
-                if repeats(instants, series[name]) <= 0.01 * rows < rows / 4 <= repeats(series[name], 0 * instants)
-                and series[name].max() * count < 4 * rows
-            ),
-            "",
-        )
+        several = next((name for name in apart if _names_series(series[name], instants)), "")
         if several:
             codes = series[several]
         elif len(clock.names) == 2:  # the month must matter, or the year is just a trait
