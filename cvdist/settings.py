@@ -76,7 +76,7 @@ def options(**changes: Any) -> Iterator[Options]:
     race : bool, default False
         Stop spending folds on candidates that are clearly behind.
     fast : bool, default False
-        Give up exact scores for speed. Rough fits on a few folds pick the winner, and only it runs on every fold.
+        Give up exact scores for speed. Rough fits pick the winner, and candidates that fall behind are stopped.
     progress : bool
         By default, progress is shown on a terminal or in a notebook. True also writes it to a log.
     memory_limit : int or str

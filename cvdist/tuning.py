@@ -122,7 +122,7 @@ def tune(
     race : bool
         Stop spending folds on candidates that are clearly behind. By default it follows `options`.
     fast : bool
-        Give up exact scores for speed: only the winner runs on every fold. By default it follows `options`.
+        Give up exact scores for speed: candidates that fall behind are stopped. By default it follows `options`.
     preprocess : "none", "auto" or "native", or dict of those by the estimators' names
         "auto" fills gaps, encodes and scales inside each fold. "native" leaves categories and gaps to a booster.
     early_stopping : int, or dict of those by the estimators' names

@@ -21,7 +21,8 @@ from cvdist.files import LOGS
 # The command that lists a job, and what it says of one that has gone.
 _STATUS = {"slurm": ("squeue", "-h", "-j", "Invalid job id"), "sge": ("qstat", "-j", "do not exist")}
 # A script sends its output to a log by itself, because each system reads paths in directives in its own way.
-_DIRECTIVES = {"slurm": [], "pbs": ["-j oe", "-V"], "sge": ["-V", "-S /bin/bash"], "lsf": []}
+# Without -S, PBS and Grid Engine may hand the script to another shell, such as the user's csh.
+_DIRECTIVES = {"slurm": [], "pbs": ["-j oe", "-V", "-S /bin/bash"], "sge": ["-V", "-S /bin/bash"], "lsf": []}
 
 
 def queue_job(

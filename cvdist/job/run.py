@@ -118,7 +118,8 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
                 _tell(experiment.messages.notes, experiment.messages.caveats)
             with Evaluator(experiment.data, options, find_cluster, journal, prepared.sources) as evaluator:
                 evaluator.progress.listeners.append(status.update)
-                evaluator.progress.listeners.append(lambda progress: progress.done and _load_plots_meanwhile())
+                if talk:  # in someone's own program, an import on another thread could upset its warning filters
+                    evaluator.progress.listeners.append(lambda progress: progress.done and _load_plots_meanwhile())
                 finished = run_experiment(experiment, evaluator, earlier)
             finished.timings["total"] = time.perf_counter() - began
             result = Result.of(finished, prepared.details())

@@ -66,7 +66,7 @@ def _choice(verdict: Verdict) -> list[str]:
     summary, search = verdict.summary, verdict.summary["search"]
     sentences = [f"{_SEARCHES[search['method']]} ({len(verdict.ranking):,} in all)."]
     if summary.get("fast"):
-        sentences.append("They were screened by cheaper fits on some of the folds, and only the leaders ran on all.")
+        sentences.append("They were screened by cheaper fits, and only the leaders were fitted in full.")
     elif search["race"]:
         sentences.append("Those that were clearly behind were dropped after each fold, by racing.")
     rule = "simplest candidate within one standard error of the" if search["rule"] == "one_se" else "candidate with the"

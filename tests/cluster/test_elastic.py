@@ -75,6 +75,7 @@ def traffic(monkeypatch):
     return counts
 
 
+@pytest.mark.slow
 def test_dask_collections_give_the_scores_of_the_same_data_in_memory_and_stay_on_the_cluster(client, traffic):
     X = da.random.default_rng(0).normal(size=(3000, 600), chunks=(700, 250))
     y, grid = X[:, 0] + X[:, 1] ** 2, {"alpha": [1, 1e4]}
@@ -152,11 +153,14 @@ def test_workers_of_one_machine_map_one_file(client):
     def file_of_the_table(model, X, y):
         with open("/proc/self/maps") as maps:
             paths = [line.split()[5] for line in maps if "/cvdist-" in line and "(deleted)" not in line]
-        return max(map(os.stat, paths), key=lambda status: status.st_size).st_ino
+        # By its size, since these workers may still hold the table of an earlier test.
+        [inode] = {status.st_ino for status in map(os.stat, paths) if size <= status.st_size < 1.1 * size}
+        return inode
 
     X = np.random.default_rng(0).normal(size=(20_000, 40))
+    size = X.nbytes
     found = cvdist.cross_validate(Model(seconds=0.3), X, X[:, 0], cv=6, scoring=file_of_the_table)
-    assert len(set(found["test_score"])) == 1
+    assert len(set(found["test_score"])) == 1 and found["test_score"][0] > 0
 
 
 @pytest.mark.slow

@@ -155,6 +155,7 @@ def test_lsf_gets_memory_in_the_sites_unit_and_an_account_in_one_pair_of_quotes(
 
 def test_a_dry_run_checks_the_job_and_shows_the_worker_script_and_the_totals(tmp_path):
     printed = dry_run(tmp_path, 'kind = "pbs"\nworkers = 16\nprocesses = 8\nmemory = "2GB"\nwalltime = "3h"')
+    assert printed.splitlines().count("#PBS -S /bin/bash") == 2
     assert "select=1:ncpus=8" in printed and "17 cores and 34 GB of memory, for up to 3 hours" in printed
     assert "/dev/null" not in printed.partition("exec >>")[0] and not (tmp_path / "out").exists()
     with pytest.raises(InputError, match="no parameter 'sekonds'"):

@@ -38,7 +38,7 @@ def assert_only_these_failed(result, data, failed, status, cause):
         ("fork and crash", "SIGSEGV"),
         ("exit", "status 3"),
         ("sys.exit", "sys.exit"),
-        ("hog", "memory"),
+        pytest.param("hog", "memory", marks=pytest.mark.slow),
     ],
 )
 def test_a_crash_fails_only_its_pairs(how, cause, data, tmp_path):
@@ -56,6 +56,7 @@ def test_a_crash_in_a_shared_prefix_fails_those_who_share_it(how, cause, data):
     assert_only_these_failed(result, data, [1, 3], "crashed", cause)
 
 
+@pytest.mark.slow
 def test_a_hang_that_holds_the_gil_times_out_and_its_process_ends(data, tmp_path):
     with cvdist.options(fit_timeout=1):
         result = cvdist.tune(pipeline(how="hang in C", bad=0.3, log=tmp_path / "log"), GRID, *data, cv=2, n_jobs=2)

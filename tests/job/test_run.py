@@ -106,6 +106,7 @@ def test_a_bare_table_runs_the_job_that_init_prints(tmp_path):
     assert outcome(tmp_path / "bare") == first and summary(tmp_path / "bare")["pairs"]["computed"] == 0
 
 
+@pytest.mark.slow
 def test_check_describes_tries_and_estimates(tmp_path):
     said = command("check", write_job(tmp_path)).stdout
     assert "5 shuffled folds" in said and "8 candidates" in said and "Estimated time" in said

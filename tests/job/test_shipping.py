@@ -14,6 +14,7 @@ from tests.commands import command, fits, summary, write_job
 from tests.job.loans import LOGISTIC, job_in, loans
 
 
+@pytest.mark.slow
 def test_refitting_a_finished_run_on_every_row_costs_one_fit(tmp_path):
     job, out = write_job(tmp_path, candidates=2), tmp_path / "out"
     assert 'refit = "all"' in command("run", job, "--out", out).stdout

@@ -80,6 +80,7 @@ class Bowl(RegressorMixin, BaseEstimator):
         )
 
 
+@pytest.mark.slow
 def test_bayesian_search_beats_random_at_an_equal_budget_and_follows_the_seed():
     space = {"a": {"uniform": [-1, 1]}, "b": stats.uniform(-1, 2), "c": {"log": [1e-3, 1e3]}, "d": {"int": [0, 40]}}
 

@@ -6,14 +6,15 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from xgboost import XGBRegressor
 
 import cvdist
-from tests.differential import Case, Remembering, agree, fault_in, library
+from tests.differential import Case, agree, fault_in
+from tests.random_inputs import Remembering, library
 
 
-@pytest.mark.parametrize("first", [0, pytest.param(150, marks=pytest.mark.slow)])
-def test_random_searches_agree_with_scikit_learn(first):
-    found = [fault_in(seed) for seed in range(first, first + 150)]
+@pytest.mark.parametrize("seeds", [range(45), pytest.param(range(45, 300), marks=pytest.mark.slow)], ids=str)
+def test_random_searches_agree_with_scikit_learn(seeds):
+    found = list(map(fault_in, seeds))
     assert [fault for fault, _ in found if fault] == []
-    assert sum(scored for _, scored in found) > 50  # the others end in errors, which must agree too
+    assert sum(scored for _, scored in found) > len(seeds) / 3  # the others end in errors, which must agree too
 
 
 def test_the_seeds_reach_every_estimator():

@@ -19,9 +19,9 @@ from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, Stand
 import cvdist
 from cvdist.compat import IncompatibleLibrary, set_private
 from cvdist.shortcuts.ridge import RidgeGram
-from tests.differential import Counting, InPlace, Remembering, Unmarked
 from tests.estimators import Model, Step, notes
 from tests.parity import assert_close, assert_parity
+from tests.random_inputs import Counting, InPlace, Remembering, Unmarked
 
 X, y = load_diabetes(return_X_y=True)
 
