@@ -5,10 +5,12 @@ queried again with the candidate's own k.
 """
 
 import copy
+import math
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import get_config
 
 from cvdist.compat import estimators
 from cvdist.compat.fitting import count_rows, take_rows
@@ -94,11 +96,20 @@ class _Query:
             return np.flatnonzero(tied)
         if self.model.effective_metric_ not in (*EUCLIDEAN, "cosine"):
             raise Decline("neighbours are tied")  # classifiers vote in another routine then, with its own way with ties
-        # Matrix products round differently in other shapes, unless all the numbers are whole.
-        if self.model.effective_metric_ == "cosine" or not (_is_whole(self.X) and _is_whole(self.fitted)):
+        if self.model.effective_metric_ == "cosine":
             return np.arange(len(tied))
-        count = max(tied.sum(), estimators.rows_for_same_brute_strategy(len(tied), count_rows(self.fitted)))
-        return np.argsort(~tied, kind="stable")[:count]
+        least = estimators.rows_for_same_brute_strategy(len(tied), count_rows(self.fitted))
+        # Matrix products round differently in other shapes, unless all the numbers are whole.
+        size = 1 if _is_whole(self.X) and _is_whole(self.fitted) else get_config()["pairwise_dist_chunk_size"]
+        return _whole_chunks(tied, size, least)
+
+
+def _whole_chunks(flags: Any, size: int, least: int) -> Any:
+    """The rows of each chunk that holds a flagged one, and of as many others as make up `least` rows."""
+    chunk_of = np.arange(len(flags)) // size
+    is_needed = np.bincount(chunk_of, flags) > 0
+    count = max(is_needed.sum(), math.ceil(least / size) + 1)  # the last chunk may be short
+    return np.flatnonzero(np.isin(chunk_of, np.argsort(~is_needed, kind="stable")[:count]))
 
 
 def _first_tie_that_matters(distances: Any, targets: Any) -> Any:

@@ -13,8 +13,11 @@ from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler, normalize
+from threadpoolctl import threadpool_limits
 
 import cvdist
 from cvdist.compat import IncompatibleLibrary, set_private
@@ -124,3 +127,24 @@ def test_a_private_name_that_has_gone_gives_the_plain_path_or_a_clear_error(monk
     monkeypatch.delattr(sys.modules["sklearn.linear_model._base"], "_pre_fit")
     assert_parity(Lasso(), {"alpha": [0.1, 1]}, X, y)
     assert "_pre_fit" in shared_work_never_fails.pop()
+
+
+@pytest.mark.parametrize("kind", [np.float64, np.float32])
+def test_a_few_tied_neighbours_in_a_large_table(kind, monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(11_100)
+    X, y = rng.normal(size=(len(rows), 20)).astype(kind), rng.normal(size=len(rows))
+    for copies, scored in ((slice(0, 6), 6000), (slice(3000, 3006), 8777), (slice(5990, 5996), 11_099)):
+        X[copies] = X[scored] + 0.01
+    queried, kneighbors = [], KNeighborsRegressor.kneighbors
+
+    def counting(model, X, *arguments, **keywords):
+        queried.append(len(X))
+        return kneighbors(model, X, *arguments, **keywords)
+
+    settings = KNeighborsRegressor(), {"n_neighbors": [1, 2, 3, 5]}
+    with threadpool_limits(1):
+        expected = GridSearchCV(*settings, cv=[(rows[:6000], rows[6000:])], refit=False).fit(X, y)
+        monkeypatch.setattr(KNeighborsRegressor, "kneighbors", counting)
+        found = cvdist.GridSearchCV(*settings, cv=[(rows[:6000], rows[6000:])], refit=False).fit(X, y)
+    assert_close(found.cv_results_["mean_test_score"], expected.cv_results_["mean_test_score"])
+    assert len(queried) == 5 and sum(queried) < 4 * queried[0]  # which is what scikit-learn queries
