@@ -50,6 +50,8 @@ class Candidate:
         """Where the grid only sets parameters of steps, the other steps need no copy."""
         if type(self.estimator) is not Pipeline or not self.params:
             return None
+        if type(self.estimator.steps) is not list or any(type(each) is not tuple for each in self.estimator.steps):
+            return None  # the copy would hold them in other containers, and so have another fingerprint
         own, by_step = params_by_step(self.params)
         if own or not by_step.keys() <= {name for name, step in self.estimator.steps if hasattr(step, "set_params")}:
             return None

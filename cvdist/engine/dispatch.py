@@ -69,7 +69,7 @@ class Dispatcher:
 
     def _may_queue(self, slot: Slot) -> bool:
         """Two batches that run at once must not use the same shared work, or the same child process."""
-        needs_own_thread = self._pending.shares_work or self._fit_timeout is not None
+        needs_own_thread = self._pending.uses_slots_state() or self._fit_timeout is not None
         return slot.can_queue and self._deadline is None and not (slot.has_siblings and needs_own_thread)
 
     def _send(self, slot: Slot, ahead: bool) -> bool:

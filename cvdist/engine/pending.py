@@ -42,7 +42,7 @@ class PendingPairs:
         self._deaths: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
         self.pending = len(self._shared) + len(loose)
-        self.shares_work = bool(groups)
+        self._has_groups = bool(groups)
         self.begun: set[int] = set()
         self._total, self._finished, self._began = self.pending, 0, time.monotonic()
 
@@ -104,6 +104,10 @@ class PendingPairs:
         if not self._costs.knows(group[0]):
             return math.inf
         return self._costs.of(group[0]) + len(group) * self._costs.of(group[-1])
+
+    def uses_slots_state(self) -> bool:
+        """Whether a batch may need its slot's shared work, or its child process."""
+        return bool(self._has_groups or self._losses or self._deaths)
 
     def has_group(self, slot: Hashable) -> bool:
         return bool(self._owned.get(slot))

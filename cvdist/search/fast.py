@@ -18,6 +18,7 @@ from cvdist.search.rounds import Judge, Round, ScoreTable, SearchMethod, in_roun
 STOPPED = "stopped early by fast"
 ROUGH_EFFORT = 0.25
 COMPARED_AFTER = (1, 2, 3, 4, 6)  # folds, and after the last
+FOLDS_FOR_A_TIE = 4
 KEPT_SHARE = 0.7  # of the places, from round to round
 FINALISTS, TREE_FINALISTS = 2, 4
 # A rough score's own error, in units of the variance with which candidates change places from fold to fold.
@@ -38,9 +39,10 @@ def fast_search(
     fair = replace(judge, scores=partial(_with_allowance, judge, len(folds))) if has_several_models else judge
     table = yield from in_rounds(candidates, rounds, fair)
     # A winner that fails on a later fold must not end the search.
-    failed = [any(each.status not in ("ok", "skipped") for each in row) for row in table]
+    failed = [any(each.status != "skipped" and math.isnan(each.score()) for each in row) for row in table]
     others = [at for at, row in enumerate(table) if not failed[at] and row[-1].error == STOPPED]
-    if others and not any(all(each.status == "ok" for each in row) for row in table):
+    has_winner = any(row[-1].status == "ok" and not failed[at] for at, row in enumerate(table))
+    if 0 < len(others) < len(candidates) and not has_winner:
         again = yield from fast_search([candidates[at] for at in others], folds, judge, exact_winner)
         for at, row in zip(others, again):
             table[at] = row
@@ -81,6 +83,8 @@ def _contenders(scores: np.ndarray, places: int, folds: int, noise: float) -> np
         uncertainty = math.sqrt(2 * interaction_variance(field) * (unseen_share + noise / folds))
         standard_error = math.sqrt(field.var(axis=1, ddof=1).mean() / folds)
         could_win = DOUBT * uncertainty - behind > WORTH_FINDING * standard_error
+        if seen < min(folds, FOLDS_FOR_A_TIE):  # on so few, coarse scores such as accuracy often agree by chance
+            could_win |= behind == 0
         leaders = np.r_[leaders[0], leaders[could_win]]
     return np.isin(np.arange(len(scores)), leaders)
 

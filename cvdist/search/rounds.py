@@ -65,7 +65,8 @@ def in_rounds(candidates: list[Candidate], rounds: list[Round], judge: Judge) ->
             break
         table = yield from pairs.table_for(running, now)
         share_of_time = 1 if following is rounds[-1] else 1 - RESERVE
-        dropped |= _losers(running, table, now, following, judge, judge.slot_seconds_left() * share_of_time)
+        costs = [pairs.seconds_needed(each, row, now, following) for each, row in zip(running, table)]
+        dropped |= _losers(running, table, now, judge, np.array(costs), judge.slot_seconds_left() * share_of_time)
         running = [each for each in running if each not in dropped]
     last = (len(running) == 1 and rounds[-1].when_alone) or rounds[-1]
     finished = dict(zip(running, (yield from pairs.table_for(running, last))))
@@ -94,13 +95,21 @@ class _PairsSoFar:
         return [[self._done[each, fold, effort[each]] for fold in now.folds] for each in running]
 
     def partial_row(self, candidate: Candidate, folds: list[Fold], reason: str) -> list[Outcome]:
-        """It always lacks a fold, so that the mean of a dropped candidate cannot outrank a finished one's."""
+        """Rough scores always lack a fold, so that their mean cannot outrank a finished candidate's."""
         row = [self._shown.get((candidate, fold)) or Outcome("skipped", error=reason) for fold in folds]
-        return [*row[:-1], Outcome("skipped", error=reason)] if all(each.status == "ok" for each in row) else row
+        return [*row[:-1], Outcome("skipped", error=reason)] if row[-1].approximation else row
+
+    def seconds_needed(self, candidate: Candidate, row: list[Outcome], now: Round, following: Round) -> float:
+        """What the following round should cost a candidate, given its outcomes in this one."""
+        efforts = None, following.effort
+        missing = sum(all((candidate, fold, each) not in self._done for each in efforts) for fold in following.folds)
+        is_itself = (candidate, following.folds[0], None) in self._done
+        growth = 1 if is_itself else following.effort / now.effort
+        return float(np.mean([each.seconds for each in row])) * missing * growth
 
 
 def _losers(
-    running: list[Candidate], table: ScoreTable, now: Round, following: Round, judge: Judge, slot_seconds: float
+    running: list[Candidate], table: ScoreTable, now: Round, judge: Judge, costs: np.ndarray, slot_seconds: float
 ) -> dict[Candidate, str]:
     """The candidates that do not go on to the following round, and why."""
     assert now.survivors
@@ -109,9 +118,7 @@ def _losers(
     if now.family_of:
         stays |= _best_of_each(list(map(now.family_of, running)), means)
     stays &= [all(each.status in ("ok", "error") for each in row) for row in table]
-    new_folds = len(set(following.folds) - set(now.folds if following.effort == now.effort else ()))
-    costs = np.array([np.mean([each.seconds for each in row]) for row in table]) * new_folds
-    affordable = _affordable(means, stays, costs * following.effort / now.effort, slot_seconds)
+    affordable = _affordable(means, stays, costs, slot_seconds)
     return {
         candidate: OUT_OF_TIME if is_good or row[0].status == "skipped" else now.reason
         for candidate, row, is_good, is_kept in zip(running, table, stays, affordable)

@@ -65,3 +65,5 @@ def test_a_pipelines_preview_is_the_model_that_would_be_built():
         candidate = Candidate(base, params)
         assert Fingerprinter()(candidate.preview()) == Fingerprinter()(candidate.build()) != before
     assert Fingerprinter()(base) == before
+    in_tuple = Candidate(Pipeline((("scale", StandardScaler()), ("pca", PCA()))), {"pca__n_components": 2})
+    assert Fingerprinter()(in_tuple.preview()) == Fingerprinter()(in_tuple.build())

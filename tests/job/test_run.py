@@ -99,7 +99,7 @@ def test_a_bare_table_runs_the_job_that_init_prints(tmp_path):
         and "average precision" in bare.stderr
         and "positive label is 'default'" in bare.stderr
     )
-    assert set(cvdist.load(tmp_path / "bare").candidates["model"]) == {"logistic", "boosting"}
+    assert set(cvdist.load(tmp_path / "bare").candidates["model"]) == {"logistic", "forest", "boosting"}
     first = outcome(tmp_path / "bare")
     (tmp_path / "printed.toml").write_text(command("init", "loans.csv", "--target", "STATUS", cwd=tmp_path).stdout)
     command("run", tmp_path / "printed.toml", "--out", tmp_path / "bare")

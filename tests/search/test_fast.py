@@ -125,3 +125,31 @@ def test_a_model_with_a_rough_form_is_not_beaten_by_what_that_form_loses():
     X, models = np.arange(100.0)[:, None], {"ridge": Ridge(), "forest": RandomForestRegressor()}
     result = cvdist.tune(models, {}, X, X[:, 0], scoring=score, cv=KFold(5), test=0, fast=True, importance=False)
     assert result.best_model == "forest"
+
+
+def search_with_scores(by_fold):
+    """Candidate `alpha` scores `by_fold[alpha][fold]`."""
+    folds, rows = len(by_fold[0]), np.arange(100.0)[:, None]
+
+    def score(model, X, y):
+        return by_fold[model.alpha][int(X[0, 0]) * folds // 100]
+
+    with cvdist.options(fast=True):
+        search = cvdist.GridSearchCV(Ridge(), {"alpha": list(range(len(by_fold)))}, scoring=score, cv=KFold(folds))
+        return search.fit(rows, rows[:, 0])
+
+
+def test_a_fold_that_has_no_score_for_anyone_ends_the_search_as_in_scikit_learn(quiet):
+    assert np.isnan(search_with_scores([[0.5, np.nan, 0.5, 0.5], [0.6, np.nan, 0.6, 0.6]]).best_score_)
+
+
+def test_a_leader_with_no_score_on_a_later_fold_gives_way(quiet):
+    assert search_with_scores([[0.9, 0.9, 0.9, np.nan], [0.5] * 4]).best_params_ == {"alpha": 1}
+
+
+def test_a_tie_on_the_first_folds_decides_nothing():
+    assert search_with_scores([[1, 0.9, 0.5, 0.5, 0.5], [1, 0.9, 0.9, 0.9, 0.9]]).best_params_ == {"alpha": 1}
+
+
+def test_a_loser_keeps_exact_scores_that_it_has_on_every_fold():
+    assert search_with_scores([[0.9, 0.5], [0.8, 0.5]]).cv_results_["mean_test_score"].tolist() == [0.7, 0.65]
