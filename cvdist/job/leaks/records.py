@@ -5,19 +5,22 @@ import pandas as pd
 
 MAX_COLUMNS = 30  # that are left out in turn
 FIRST_COLUMNS = 8
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # so that the order of the columns counts
 
 
 def record_codes(X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
     """Equal for rows that are equal in every feature and in the target."""
-    codes = pd.factorize(y)[0]
+    hashes = _hashes(pd.Series(y))
     for number, (_, column) in enumerate(X.items()):
-        if number % FIRST_COLUMNS == 2 and codes.max() + 1 == len(codes):
+        if number % FIRST_COLUMNS == 2 and not _repeats(hashes):
             break  # every row is different already
-        codes = pd.factorize(_hashes(column) + codes.astype(np.uint64))[0]
-    return codes
+        hashes = hashes * _ODD + _hashes(column)
+    return pd.factorize(hashes)[0]
 
 
 def _hashes(column: pd.Series) -> np.ndarray:
+    if column.dtype == np.float64:  # quicker than coding them. Zeros and gaps each have several forms.
+        return pd.util.hash_array(np.where(column.isna(), np.nan, column + 0.0))
     return pd.util.hash_array(pd.factorize(column)[0])
 
 
