@@ -223,7 +223,7 @@ def _exit(status: int, message: str = "") -> NoReturn:
 
 
 def main() -> NoReturn:
-    gc.set_threshold(50_000)  # at Python's own setting, a sixth of the time of the imports goes into collecting
+    gc.set_threshold(50_000)  # at Python's own setting, full collections keep interrupting the imports
     # A job file is UTF-8 whatever the system's own encoding, and a terminal in a C locale has no "±".
     encoding = None if sys.stdout.isatty() else "utf-8"
     sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")  # type: ignore[union-attr]

@@ -20,7 +20,7 @@ class Progress:
     def __init__(self, show: bool | None, metric: str | None = None) -> None:
         self.metric = metric
         self.say_score: Callable[[float], str] = lambda score: f"{score:.4g}"
-        self.listeners: list[Callable[[Progress], object]] = []
+        self.listeners: list[Callable[[Progress], None]] = []
         self.total = self.done = self.failed = self.resumed = self.workers = 0
         self._expected: Counter[Candidate] = Counter()
         self.folds = 0  # that a finished candidate has, where rounds ask for them a few at a time

@@ -21,6 +21,7 @@ from cvdist.job.toml_text import validate
 from cvdist.signals import handling_signals
 
 if TYPE_CHECKING:
+    from cvdist.engine.progress import Progress
     from cvdist.results.result import Result
 
 
@@ -119,7 +120,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
             with Evaluator(experiment.data, options, find_cluster, journal, prepared.sources) as evaluator:
                 evaluator.progress.listeners.append(status.update)
                 if talk:  # in someone's own program, an import on another thread could upset its warning filters
-                    evaluator.progress.listeners.append(lambda progress: progress.done and _load_plots_meanwhile())
+                    evaluator.progress.listeners.append(_once_a_pair_is_done)
                 finished = run_experiment(experiment, evaluator, earlier)
             finished.timings["total"] = time.perf_counter() - began
             result = Result.of(finished, prepared.details())
@@ -127,6 +128,11 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     if not talk:  # the command's summary lists them
         evaluator.warnings.emit()
     return result
+
+
+def _once_a_pair_is_done(progress: "Progress") -> None:
+    if progress.done:
+        _load_plots_meanwhile()
 
 
 @cache
