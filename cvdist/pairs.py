@@ -192,6 +192,7 @@ class Outcome:
     seconds: float = 0.0  # all the time that this pair took
     shared_seconds: float = 0.0  # the part of it spent on work that others reuse
     reused_seconds: float = 0.0  # what the work that it reused had taken
+    stored_seconds: float = 0.0  # the part of that which another worker could save by fetching it
     reused: tuple[str, ...] = ()  # one label for each fit that it did not have to repeat
     declined: str = ""  # why work was not shared
     sharing_error: str = ""  # the traceback of shared work that failed where the plain fit succeeded
@@ -219,6 +220,16 @@ class StepKey(NamedTuple):
 
 
 StepKeys = tuple[StepKey, ...]  # empty for a candidate that shares nothing
+StepOnFold = tuple[int, str]  # the fold's number, and the step's key
+
+
+class Holder(NamedTuple):
+    """Where other workers can fetch a fitted step."""
+
+    address: str
+    store: str
+    seconds: float  # that fitting it takes, and so the longest that it is worth waiting for
+    size: int  # in bytes
 
 
 class PairRef(NamedTuple):
@@ -249,6 +260,8 @@ class Batch:
     alone: bool = False  # share nothing, so that a fault can be pinned on the pair
     timeout: float | None = None
     notes_files: bool = False
+    takes_turns: bool = False  # it waits for its slot's earlier batch, whose shared work or child it needs
+    holders: dict[StepOnFold, Holder] = field(default_factory=dict)  # of its pairs' slow steps
 
 
 class Fault(NamedTuple):
@@ -268,3 +281,4 @@ class Reply:
     fault: Fault | None = None
     raised: BaseException | None = None
     traceback: dict[str, Any] | None = None
+    stored: dict[StepOnFold, Holder] = field(default_factory=dict)

@@ -1,7 +1,10 @@
 """What distributed and dask-jobqueue keep private, or do not document."""
 
+import asyncio
+import pickle
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -36,6 +39,27 @@ def may_be_in_task() -> bool:
     from distributed import Worker
 
     return any(worker.state.executing for worker in list(private(Worker, "_instances")))
+
+
+def own_address() -> str:
+    """That of the worker whose task this is."""
+    from distributed import get_worker
+
+    return get_worker().address
+
+
+def call_on_worker(address: str, function: Callable[..., Any], arguments: tuple[Any, ...], timeout: float) -> Any:
+    """`Client.run` from a task, but straight to the worker, so that the answer does not pass through the scheduler."""
+    from distributed import get_worker
+    from distributed.utils import sync
+
+    worker = get_worker()
+
+    async def call() -> Any:
+        asking = worker.rpc(address).run(function=pickle.dumps(function), args=pickle.dumps(arguments))
+        return await asyncio.wait_for(asking, timeout)
+
+    return sync(worker.loop, call)["result"]
 
 
 def set_job_command(job: Any, command: str) -> None:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from cvdist.engine.step_holders import StepHolders
 from cvdist.pairs import Outcome, PairRef
 
 
@@ -9,12 +10,13 @@ class Costs:
     """Owns the estimates of a pair's seconds: its candidate's own, times a factor for its fold's size."""
 
     def __init__(self) -> None:
+        self.holders = StepHolders()
         self._seconds: dict[int, float] = {}
-        self._reused: dict[int, float] = {}
+        self._reused: dict[int, tuple[float, float]] = {}  # all the seconds, and those that fetching would save
         self._took: dict[int, float] = defaultdict(float)  # by fold, for the candidates that another fold has measured
         self._expected: dict[int, float] = defaultdict(float)
         self.typical: float | None = None  # a pair's own work, lately
-        self._typical_shared = 0.0
+        self._typical_shared = 0.0, 0.0
         self.mean, self._count = 0.0, 0  # of all that pairs have taken
 
     def learn(self, item: PairRef, outcome: Outcome) -> None:
@@ -26,10 +28,11 @@ class Costs:
             self._expected[item.fold] += self._seconds[item.candidate]
         # The least seen: a pair that began a stolen group also paid for work that it usually finds done.
         if (seconds := outcome.seconds / self._factor(item)) < self._seconds.get(item.candidate, float("inf")):
-            self._seconds[item.candidate], self._reused[item.candidate] = seconds, outcome.reused_seconds
+            self._seconds[item.candidate] = seconds
+            self._reused[item.candidate] = outcome.reused_seconds, outcome.stored_seconds
         own /= self._factor(item)
         self.typical = own if self.typical is None else 0.7 * self.typical + 0.3 * own
-        self._typical_shared = outcome.shared_seconds + outcome.reused_seconds
+        self._typical_shared = outcome.shared_seconds + outcome.reused_seconds, outcome.stored_seconds
 
     def _factor(self, item: PairRef) -> float:
         took, expected = self._took[item.fold], self._expected[item.fold]
@@ -41,7 +44,8 @@ class Costs:
 
     def to_set_up(self, item: PairRef) -> float:
         """The further seconds that a pair takes on a worker that has none of its shared work."""
-        return self._reused.get(item.candidate, self._typical_shared)
+        reused, stored = self._reused.get(item.candidate, self._typical_shared)
+        return reused - stored if stored and self.holders.of([item]) else reused
 
     def knows(self, item: PairRef) -> bool:
         return item.candidate in self._seconds

@@ -6,6 +6,7 @@ a loss means. All waiting happens on the client's event loop: a worker that hang
 
 import asyncio
 import logging
+import operator
 import os
 import pickle
 import queue
@@ -18,7 +19,6 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from operator import methodcaller
 from typing import Any
 
 from distributed import KilledWorker
@@ -64,6 +64,7 @@ class _Link:
     payloads_sent: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     running: set[asyncio.Task[None]] = field(default_factory=set)
+    latest: dict[int, Any] = field(default_factory=dict)  # by slot, the future of its last unfinished batch
     usable_at: float = 0.0  # when it was last seen able to work
     paused: bool = False
     is_retiring: bool = False
@@ -232,7 +233,7 @@ class DaskPool:
         usable = {n: link.threads for n, link in self._links.items() if not link.paused and n not in self._refused}
         if usable != self._threads:
             self._threads = usable
-            self._slots = [Slot(name, at, True, count > 1) for name, count in usable.items() for at in range(count)]
+            self._slots = [Slot(name, at, can_queue=True) for name, count in usable.items() for at in range(count)]
             self._events.put(None)
 
     def _drop(self, address: str) -> None:
@@ -276,9 +277,11 @@ class DaskPool:
         link.running.add(task)
         future, reply = None, None
         try:
+            state = await self._state(slot.worker, link)
+            earlier = link.latest.get(slot.number) if batch.takes_turns and link.threads > 1 else None
             # A function that travels by value would be a tenth of the cost of each of these many tasks.
-            run_batch = methodcaller("run_batch", pickle.dumps(batch))
-            future = self._submit(slot.worker, "pairs", run_batch, await self._state(slot.worker, link))
+            future = self._submit(slot.worker, "pairs", operator.call, state, pickle.dumps(batch), earlier)
+            link.latest[slot.number] = future
             *outcomes, reply = map(pickle.loads, await future)
             reply.outcomes += outcomes
         except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:
@@ -292,6 +295,8 @@ class DaskPool:
             reply = Reply(raised=error)
         finally:
             link.running.discard(task)
+            if future is not None and link.latest.get(slot.number) is future:
+                del link.latest[slot.number]
             if future is not None and reply is None:
                 self._futures.pop(future.key, future).release()
             elif future is not None:

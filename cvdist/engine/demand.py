@@ -6,11 +6,12 @@ Dask assumes of a task that it has never seen run. An adaptive cluster grows for
 
 import math
 import time
+from itertools import chain, count, islice
 from typing import Any, NamedTuple
 
 UNKNOWN_TASK_SECONDS = 0.5
-TASKS_PER_WORKER = 10  # Dask wants a thread for each five seconds of work
-MOST_TASKS, MOST_NEW_TASKS = 10_000, 400  # many at once would hold up the real ones
+TASKS_PER_THREAD = 10  # Dask wants a thread for each five seconds of work
+MOST_THREADS, MOST_NEW_THREADS = 1000, 40  # many tasks at once would hold up the real ones
 STEPS = 100
 QUIET_SECONDS = 1.0
 _NEVER = {"resources": {"cvdist-waiting": 1}}
@@ -28,8 +29,8 @@ class Demand:
     """Owns the tasks that stand for one round's backlog and progress."""
 
     def __init__(self, client: Any, name: str) -> None:
-        self._client, self._name, self._count = client, name, 0
-        self._waiting: list[Any] = []
+        self._client, self._name, self._numbers = client, name, count()
+        self._waiting: list[Any] = []  # a future for each thread that is wanted
         self._to_do: list[Any] = []
         self._done: list[Any] = []
         self._next = time.monotonic() + QUIET_SECONDS
@@ -38,9 +39,9 @@ class Demand:
         if time.monotonic() < self._next and (has_workers or self._waiting):
             return
         self._next = time.monotonic() + QUIET_SECONDS / 2
-        wanted = min(math.ceil(backlog.seconds / UNKNOWN_TASK_SECONDS), backlog.pairs * TASKS_PER_WORKER, MOST_TASKS)
+        wanted = min(math.ceil(backlog.seconds / UNKNOWN_TASK_SECONDS / TASKS_PER_THREAD), backlog.pairs, MOST_THREADS)
         if wanted > 1.2 * len(self._waiting):
-            self._waiting += self._tasks("waiting", min(MOST_NEW_TASKS, wanted - len(self._waiting)), **_NEVER)
+            self._waiting += self._ask_for(min(MOST_NEW_THREADS, wanted - len(self._waiting)))
         del self._waiting[wanted:]
         if not self._to_do and not self._done:
             self._to_do = self._tasks("search", STEPS, *self._tasks("unfinished", 1, **_NEVER))
@@ -48,10 +49,17 @@ class Demand:
             self._done += self._tasks("search", more)
             del self._to_do[:more]
 
-    def _tasks(self, kind: str, count: int, after: Any = None, **placing: Any) -> list[Any]:
-        keys = [f"cvdist_{kind}-{self._name}{number:08x}" for number in range(self._count, self._count + count)]
-        self._count += count
-        return self._client.map(bool, [after] * count, key=keys, **placing)
+    def _ask_for(self, threads: int) -> list[Any]:
+        """One future holds many tasks, because letting go of a future costs a message."""
+        parts = {key: self._keys("waiting", TASKS_PER_THREAD) for key in self._keys("waiting", threads)}
+        graph = {key: (len, each) for key, each in parts.items()} | dict.fromkeys(chain(*parts.values()), (bool,))
+        return self._client.get(graph, list(parts), sync=False, **_NEVER)
+
+    def _tasks(self, kind: str, number: int, after: Any = None, **placing: Any) -> list[Any]:
+        return self._client.map(bool, [after] * number, key=self._keys(kind, number), **placing)
+
+    def _keys(self, kind: str, number: int) -> list[str]:
+        return [f"cvdist_{kind}-{self._name}{each:08x}" for each in islice(self._numbers, number)]
 
     def clear(self) -> None:
         self._waiting, self._to_do, self._done = [], [], []

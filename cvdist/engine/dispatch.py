@@ -9,6 +9,7 @@ from tblib import Traceback
 
 from cvdist.engine.pending import PendingPairs
 from cvdist.engine.pool import Event, Pool, Slot
+from cvdist.engine.step_holders import StepHolders
 from cvdist.pairs import Outcome, PairRef
 from cvdist.signals import raise_if_asked_to_stop
 
@@ -23,10 +24,16 @@ class Dispatcher:
     """Owns the batches that are in flight in one round. It moves pairs between `PendingPairs` and a `Pool`."""
 
     def __init__(
-        self, pool: Pool, pending: PendingPairs, fit_timeout: float | None, deadline: float | None, notes_files: bool
+        self,
+        pool: Pool,
+        pending: PendingPairs,
+        holders: StepHolders,
+        fit_timeout: float | None,
+        deadline: float | None,
+        notes_files: bool,
     ) -> None:
         self._pool, self._pending, self._fit_timeout, self._deadline = pool, pending, fit_timeout, deadline
-        self._notes_files = notes_files
+        self._holders, self._notes_files = holders, notes_files
         self._in_flight: Counter[Slot] = Counter()
         self._slots: list[Slot] = []
         self._next_budget_check = 0.0
@@ -58,19 +65,15 @@ class Dispatcher:
             for gone in set(self._slots).difference(slots):
                 self._pending.release(gone)
             self._slots = slots
+            self._holders.keep_only({slot.worker for slot in slots})
         for slot in slots:
             if not self._in_flight[slot] and not self._send(slot, ahead=False):
                 break  # nothing for this one; only slots with a group of their own may still have work
         for slot in slots:
             if not self._in_flight[slot] and self._pending.has_group(slot):
                 self._send(slot, ahead=False)
-            elif self._in_flight[slot] == 1 and self._may_queue(slot):
+            elif self._in_flight[slot] == 1 and slot.can_queue and self._deadline is None:
                 self._send(slot, ahead=True)
-
-    def _may_queue(self, slot: Slot) -> bool:
-        """Two batches that run at once must not use the same shared work, or the same child process."""
-        needs_own_thread = self._pending.uses_slots_state() or self._fit_timeout is not None
-        return slot.can_queue and self._deadline is None and not (slot.has_siblings and needs_own_thread)
 
     def _send(self, slot: Slot, ahead: bool) -> bool:
         batch = self._pending.take(slot, len(self._slots), ahead)
@@ -78,6 +81,8 @@ class Dispatcher:
             return False
         batch.slot, batch.timeout, batch.notes_files = slot.number, self._fit_timeout, self._notes_files
         batch.isolated |= self._fit_timeout is not None
+        batch.takes_turns |= batch.isolated
+        batch.holders = self._holders.of(batch.items)
         self._in_flight[slot] += 1
         self.on_start(batch.items)
         self._pool.submit(slot, batch)
@@ -92,6 +97,7 @@ class Dispatcher:
             logger.info("The worker %s was lost. Its %d pairs run again.", slot.worker, len(batch.items))
             self._pending.release(slot)
             return self._pending.lost(batch)
+        self._holders.latest |= reply.stored
         finished = list(zip(batch.items, reply.outcomes))
         for item, outcome in finished:
             self._pending.finished(item, outcome)

@@ -142,12 +142,15 @@ class Evaluator:
         eager = self.options.fit_timeout is None or self.data.is_large
         plan = Plan(candidates if share else {}, self.fingerprint, self.data.scorer, eager)
         step_keys = dict.fromkeys(candidates, ()) | plan.step_keys
+        self._costs.holders.step_keys |= step_keys
         self._pool.add(RoundInputs(self._unsent(candidates), self._unsent(folds), step_keys))
         groups, loose = plan.arrange(items, folds)
         pending = PendingPairs(groups, loose, self._costs, batching=self.options.share)
         pending.begun |= self._begun & candidates.keys()
         notes_files = bool(self.saved and self.saved.has_user_code)
-        dispatcher = Dispatcher(self._pool, pending, self.options.fit_timeout, deadline, notes_files)
+        dispatcher = Dispatcher(
+            self._pool, pending, self._costs.holders, self.options.fit_timeout, deadline, notes_files
+        )
         if on_start := self.on_start:
             dispatcher.on_start = lambda started: list(map(on_start, (pairs[item.position] for item in started)))
         late = dispatcher.run(accept)

@@ -20,6 +20,8 @@ MAX_BATCH = 1000
 LOOK_AHEAD = 64
 ENOUGH_TO_EVEN_OUT = 200
 WORTH_STEALING_SECONDS = 0.02
+TASK_SECONDS = 0.005  # of the driver's time
+TURN_SECONDS = 0.02  # what it costs a batch to wait for the one before
 MAX_UNEXPLAINED_DEATHS = 4
 MAX_WORKERS_LOST = 12
 
@@ -42,7 +44,6 @@ class PendingPairs:
         self._deaths: Counter[int] = Counter()
         self._losses: Counter[int] = Counter()
         self.pending = len(self._shared) + len(loose)
-        self._has_groups = bool(groups)
         self.begun: set[int] = set()
         self._total, self._finished, self._began = self.pending, 0, time.monotonic()
 
@@ -70,11 +71,13 @@ class PendingPairs:
             return None
         items = [group.popleft() for _ in range(self._batch_size(group, slots))]
         self.pending -= len(items)
-        self._busy_until[slot] = time.monotonic() + sum(map(self._costs.of, items))
+        start = max(time.monotonic(), self._busy_until[slot] if ahead else 0.0)
+        self._busy_until[slot] = start + sum(map(self._costs.of, items))
         candidates = {item.candidate for item in items}
         self.begun |= candidates
         risky = not (self._suspects.isdisjoint(candidates) and self._guilty.isdisjoint(candidates))
-        return Batch(items, isolated=risky or any(item.position in self._losses for item in items))
+        isolated = risky or any(item.position in self._losses for item in items)
+        return Batch(items, isolated=isolated, takes_turns=self._costs.to_set_up(items[0]) > TURN_SECONDS)
 
     def _spread(self, slots: int) -> None:
         """Five folds must not become five long tasks on a hundred workers: cut the groups into one for each slot."""
@@ -105,15 +108,12 @@ class PendingPairs:
             return math.inf
         return self._costs.of(group[0]) + len(group) * self._costs.of(group[-1])
 
-    def uses_slots_state(self) -> bool:
-        """Whether a batch may need its slot's shared work, or its child process."""
-        return bool(self._has_groups or self._losses or self._deaths)
-
     def has_group(self, slot: Hashable) -> bool:
         return bool(self._owned.get(slot))
 
     def _worth_sending_ahead(self, slot: Hashable, slots: int) -> bool:
-        short = self._busy_until.get(slot, math.inf) - time.monotonic() < 2 * BATCH_SECONDS
+        lead = 2 * BATCH_SECONDS + slots * TASK_SECONDS  # every slot may want its next batch at the same moment
+        short = self._busy_until.get(slot, math.inf) - time.monotonic() < lead
         # Near the end, a pair that waits behind a slow one would leave other slots idle.
         return self._costs.typical is not None and short and self.pending > min(4 * slots, slots + ENOUGH_TO_EVEN_OUT)
 

@@ -21,7 +21,6 @@ class Slot(NamedTuple):
     worker: str
     number: int
     can_queue: bool = False  # a second batch sent to it waits for a free thread
-    has_siblings: bool = False  # that may be another thread, while the first batch still runs
 
 
 class Event(NamedTuple):

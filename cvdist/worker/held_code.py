@@ -36,6 +36,12 @@ class _NotingCode(cloudpickle.Pickler):
         return super().reducer_override(value)
 
 
+def user_code_in(value: Any) -> list[Any]:
+    """The user's classes and functions that a value holds, in the order met."""
+    (pickler := _NotingCode(io.BytesIO())).dump(value)
+    return pickler.code
+
+
 class HeldCode:
     """Wraps a value for pickling, and unpickles as that value."""
 

@@ -4,7 +4,6 @@ import copy
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
@@ -23,32 +22,7 @@ from cvdist.shortcuts.base import Shortcut, TrainingRows
 from cvdist.shortcuts.known import as_array, ignores_column_names, is_known
 from cvdist.shortcuts.quick_scores import quick_score
 from cvdist.worker import captured_warnings
-
-
-@dataclass
-class _Cost:
-    """What a piece of shared work took and raised, to be told to each pair that reuses it."""
-
-    seconds: float = 0.0
-    warnings: dict[Any, Any] = field(default_factory=dict)
-
-
-@dataclass
-class _Level:
-    """The rows as they leave one fitted step, or at the root the fold itself, and the shortcut at work on them."""
-
-    key: Any
-    fitted: Any = None
-    known: bool = True
-    train: Any = None
-    cost: _Cost = field(default_factory=_Cost)
-    scored: dict[str, Any] = field(default_factory=dict)  # `transform` of the test and of the training rows
-    family: str = ""
-    shortcut: Shortcut | None = None
-    shortcut_cost: _Cost = field(default_factory=_Cost)
-    checked_by: Shortcut | None = None
-    memory: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the next step's shortcuts, by its name
-    arrays: dict[str, Any] = field(default_factory=dict)  # `train` and `scored`, for a model that ignores column names
+from cvdist.worker.levels import Cost, Level, holds_its_rows
 
 
 class _Impure(Exception):
@@ -64,7 +38,7 @@ class PrefixCache:
 
     def __init__(self, data: SearchData) -> None:
         self._data, self._fingerprint = data, Fingerprinter()
-        self._levels: list[_Level] = []
+        self._levels: list[Level] = []
         self.latest: tuple[Any, Outcome] | None = None  # for the equivalent candidates that follow it
         self._failed: set[tuple[Fold, str]] = set()
         self._impure: set[str] = set()  # steps that each pair must call for itself
@@ -73,17 +47,26 @@ class PrefixCache:
         self._levels.clear()
 
     def fit_and_score(
-        self, candidate: Candidate, fold: Fold, keys: StepKeys, scorer: Any, shared_work_done: Callable[[], None]
+        self,
+        candidate: Candidate,
+        fold: Fold,
+        keys: StepKeys,
+        scorer: Any,
+        shared_work_done: Callable[[], None],
+        exchange: Callable[[list[Level]], bool] | None,
     ) -> Outcome:
+        """`exchange` may pass the levels on to other workers, or replace them with theirs, and says if it tried."""
         if any((fold, each.key) in self._failed for each in keys):
             raise Decline("a shared step could not be fitted")
         if not self._levels or self._levels[0].key != (fold, bool(candidate.stopping)):
-            self._levels[:] = [_Level((fold, bool(candidate.stopping)))]
+            self._levels[:] = [Level((fold, bool(candidate.stopping)))]
             self._fold, self._rows = fold, {"train": fold.train, "test": fold.test}
             if candidate.stopping:
                 self._rows["train"], self._rows["stop"] = candidate.stopping.split(fold.train)
             self._y = {side: fitting.take_rows(self._data.y, rows) for side, rows in self._rows.items()}
         self._scorer, self._outcome, began = scorer, Outcome("ok"), time.perf_counter()
+        if exchange and exchange(self._levels):
+            self._outcome.shared_seconds = time.perf_counter() - began
         steps, self._pipelines = steps_of(candidate, fitting.fit_params_for(self._data, candidate, self._rows["train"]))
         self._steps, self._cut_from, self._stopping = steps, candidate.cut_from, candidate.stopping
         for depth, (step, key) in enumerate(zip(steps[:-1], keys), start=1):
@@ -102,7 +85,7 @@ class PrefixCache:
                 self._outcome.train_scores = self._score(model, shortcut, "train")
         except _Impure:
             self.clear()
-            return self.fit_and_score(candidate, fold, keys, scorer, shared_work_done)
+            return self.fit_and_score(candidate, fold, keys, scorer, shared_work_done, exchange)
         self._levels[-1].checked_by = shortcut
         return self._outcome
 
@@ -113,7 +96,7 @@ class PrefixCache:
         return scorers.sees_only_responses(self._scorer) and pure and not routes_metadata
 
     @contextmanager
-    def _sharing(self, cost: _Cost) -> Iterator[None]:
+    def _sharing(self, cost: Cost) -> Iterator[None]:
         began = time.perf_counter()
         with captured_warnings.collecting() as cost.warnings:
             yield
@@ -121,9 +104,10 @@ class PrefixCache:
         self._outcome.shared_seconds += cost.seconds
         captured_warnings.repeat(cost.warnings)
 
-    def _reuse(self, label: str, cost: _Cost) -> None:
+    def _reuse(self, label: str, cost: Cost) -> None:
         self._outcome.reused += (label,)
         self._outcome.reused_seconds += cost.seconds
+        self._outcome.stored_seconds += cost.stored_seconds
         captured_warnings.repeat(cost.warnings)
 
     def _fit_transformer(self, depth: int, step: Step, key: StepKey) -> None:
@@ -134,7 +118,7 @@ class PrefixCache:
         del levels[depth:]
         self._failed.add((self._fold, key.key))  # until it has worked
         shortcut, model = self._prepare_shortcut(step, key, "fit_transform")
-        level = _Level(key.key, known=is_known(model))
+        level = Level(key.key, known=is_known(model))
         with self._sharing(level.cost):
             if shortcut:
                 levels[-1].shortcut = None  # a failure may leave it half changed
@@ -191,7 +175,7 @@ class PrefixCache:
                 raise Decline("it has fit parameters")
             if kind.stands_in and not (last and self._stand_ins):
                 raise Decline("the scorer needs the real model")
-            if not is_known(model) and (self._data.train_scores or self._holds_its_rows()):
+            if not is_known(model) and (self._data.train_scores or holds_its_rows(self._levels)):
                 raise Decline("it may write into its rows")
             if (
                 level.shortcut is None
@@ -226,15 +210,6 @@ class PrefixCache:
         reads = scorers.may_read_probabilities(self._scorer)
         return TrainingRows(X, y, weights, owned, last and self._stand_ins, reads, self._cut_from)
 
-    def _holds_its_rows(self) -> bool:
-        """Whether an earlier step keeps the very rows that come next, and so would see them change."""
-        rows = self._levels[-1].train
-        held = [each for level in self._levels[1:] for each in getattr(level.fitted, "__dict__", {}).values()]
-        arrays = [each for each in held if isinstance(each, np.ndarray) and isinstance(rows, np.ndarray)]
-        return rows is not None and (
-            any(each is rows for each in held) or any(np.may_share_memory(each, rows) for each in arrays)
-        )
-
     @contextmanager
     def _training_rows(self, known: bool) -> Iterator[tuple[Any, Any]]:
         """In scikit-learn, other steps and train scores see what a fit did to its rows. Such a pair runs alone."""
@@ -243,7 +218,7 @@ class PrefixCache:
             level.train = self._raw("train")
         X = self._raw("train") if level.fitted is None and not known else _lent(level.train, known)
         y = _lent(self._y["train"], known)
-        watched = None if known else (X, y) if self._data.train_scores or self._holds_its_rows() else y
+        watched = None if known else (X, y) if self._data.train_scores or holds_its_rows(self._levels) else y
         before = self._fingerprint(watched)
         yield X, y
         if self._fingerprint(watched) != before:

@@ -11,6 +11,7 @@ import weakref
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -20,11 +21,12 @@ from cvdist import settings, usercode
 from cvdist.compat import fitting
 from cvdist.errors import Decline, InputError
 from cvdist.launcher import ONE_THREAD
-from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, Rows, SearchData, StepKeys
+from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, Rows, SearchData
 from cvdist.signals import raise_if_asked_to_stop
 from cvdist.worker import captured_warnings, fit_context, opened_files, payload
 from cvdist.worker.plain_fit import run_alone
 from cvdist.worker.prefix_cache import PrefixCache
+from cvdist.worker.step_store import StepStore
 
 TIME_BOX = 1.0  # seconds after which a batch starts no more pairs, so that finished ones get saved
 
@@ -69,6 +71,7 @@ class WorkerState:
         self.threaded = False  # other fits run in this process at the same time
         self.children: dict[int, Any] = {}
         self.caches: dict[int, PrefixCache] = {}
+        self.step_store: StepStore | None = None  # where other workers can be reached
         self._unpacked = 0
         self._lock = threading.Lock()
 
@@ -123,35 +126,40 @@ class WorkerState:
         self, batch: Batch, finished: Callable[[Outcome], None], shared_work_done: Callable[[], None] = lambda: None
     ) -> None:
         """Run the first pairs of a batch, for as long as the time box allows."""
-        cache = self.caches.setdefault(batch.slot, PrefixCache(self.data))
+        # A batch that starts on another thread before its slot's last has ended must do without that one's cache.
+        cache = self.caches.pop(batch.slot, None) or PrefixCache(self.data)
         deadline = time.monotonic() + TIME_BOX
         for item in batch.items:
-            step_keys = (
-                () if batch.alone or item.want not in ("scores", "responses") else self.inputs.step_keys[item.candidate]
-            )
             with (
                 fit_context.turn_for(self.inputs.candidates[item.candidate]) if self.threaded else nullcontext(),
                 opened_files.noting() if batch.notes_files else nullcontext() as opened,
             ):
                 started, began = time.time(), time.perf_counter()
-                outcome = self._run_pair(item, step_keys, cache, shared_work_done)
+                outcome = self._run_pair(item, batch, cache, shared_work_done)
             outcome.started, outcome.seconds, outcome.opened_files = started, time.perf_counter() - began, opened
             raise_if_asked_to_stop()  # some estimators catch Ctrl-C and return a half-trained model
             finished(outcome)
             if time.monotonic() > deadline:
-                return
+                break
+        self.caches[batch.slot] = cache
 
-    def _run_pair(self, item: PairRef, step_keys: StepKeys, cache: PrefixCache, done: Callable[[], None]) -> Outcome:
+    def _run_pair(self, item: PairRef, batch: Batch, cache: PrefixCache, done: Callable[[], None]) -> Outcome:
         """Shared work handles only success. On any refusal or error, the pair is fitted the plain way."""
         candidate, fold = self.inputs.candidates[item.candidate], self.inputs.folds[item.fold]
+        shares = not batch.alone and item.want in ("scores", "responses")
+        step_keys = self.inputs.step_keys[item.candidate] if shares else ()
         declined = failure = ""
         work = (item.fold, item.want, step_keys[-1].key) if step_keys and step_keys[-1].key else None
         if cache.latest and cache.latest[0] == work:
             return _for_an_equivalent(cache.latest[1])
         if step_keys:
+            exchange = None
+            if self.step_store:
+                user = candidate, self.data.scorer
+                exchange = partial(self.step_store.exchange, step_keys, item.fold, batch.holders, user)
             try:
                 outcome = self._scored(
-                    item, lambda scorer: cache.fit_and_score(candidate, fold, step_keys, scorer, done)
+                    item, lambda scorer: cache.fit_and_score(candidate, fold, step_keys, scorer, done, exchange)
                 )
                 if outcome.status == "ok":
                     cache.latest = work and (work, outcome)
@@ -202,6 +210,7 @@ def _for_an_equivalent(outcome: Outcome) -> Outcome:
     scores = copy.copy(outcome.scores), copy.copy(outcome.train_scores)
     twin = Outcome("ok", *scores, rounds=outcome.rounds, responses=outcome.responses, warnings=outcome.warnings)
     twin.reused, twin.reused_seconds = ("equivalent candidate",), outcome.seconds + outcome.reused_seconds
+    twin.stored_seconds = outcome.stored_seconds
     return twin
 
 

@@ -12,14 +12,19 @@ from cvdist.usercode import NamesInUse
 from cvdist.worker import payload
 from cvdist.worker.isolation import run_isolated
 from cvdist.worker.payload import OnDisk, Payload, SharedFrames, pack_result
-from cvdist.worker.state import WorkerState
+from cvdist.worker.state import Context, WorkerState
+from cvdist.worker.step_store import StepStore
 
 
 class StateOnDask(WorkerState):
     """The state that a Dask worker holds as the result of a task, and passes to each batch."""
 
-    def run_batch(self, packed: bytes) -> list[bytes]:
-        """Any separately packed outcomes, and last the packed reply."""
+    def __init__(self, context: Context) -> None:
+        super().__init__(context)
+        self.step_store: StepStore = StepStore()
+
+    def __call__(self, packed: bytes, earlier: object = None) -> list[bytes]:
+        """Run a batch, once an `earlier` one has ended. Returns any separately packed outcomes, and last the reply."""
         batch: Batch = pickle.loads(packed)
         worker = get_worker()
         if not batch.isolated:
@@ -34,7 +39,7 @@ class StateOnDask(WorkerState):
         self.threaded = worker.state.nthreads > 1
         outcomes: list[Outcome] = []
         reply = self.run_on_worker(batch, outcomes.append)
-        reply.outcomes = outcomes
+        reply.outcomes, reply.stored = outcomes, self.step_store.news()
         return [pack_result(reply)]
 
 

@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 
 from cvdist.engine.costs import Costs
 from cvdist.engine.pending import PendingPairs
-from cvdist.pairs import Fault, Outcome, PairRef
+from cvdist.pairs import Fault, Holder, Outcome, PairRef, StepKey
 
 FAULTS = st.none() | st.builds(Fault, st.just("crashed"), st.just(""), st.booleans(), st.booleans())
 
@@ -16,10 +16,10 @@ def items(size):
     return [PairRef(number, number, 0, "scores") for number in range(size)]
 
 
-def costs_of(seconds, reused=0.0):
+def costs_of(seconds, reused=0.0, stored=0.0):
     costs = Costs()
     for item in items(2000):
-        costs.learn(item, Outcome("ok", seconds=seconds, reused_seconds=reused))
+        costs.learn(item, Outcome("ok", seconds=seconds, reused_seconds=reused, stored_seconds=stored))
     return costs
 
 
@@ -37,6 +37,16 @@ def test_a_group_is_divided_only_where_that_beats_repeating_its_shared_work():
     for own, prefix, divided in ((1.0, 1.0, True), (0.01, 5.0, False)):
         backlog = PendingPairs([items(40)], [], costs_of(own, prefix), True)
         backlog.take("owner", 2)
+        assert (backlog.take("idle", 2) is not None) == divided
+
+
+def test_a_slow_step_is_cheap_to_take_over_only_on_the_fold_where_a_worker_has_stored_it():
+    for stored_on, divided in ((0, True), (1, False)):
+        costs = costs_of(0.01, reused=5.0, stored=5.0)
+        costs.holders.step_keys = dict.fromkeys(range(40), (StepKey("slow"), StepKey("")))
+        costs.holders.latest[stored_on, "slow"] = Holder("owner", "", 5.0, 0)
+        backlog = PendingPairs([items(40)], [], costs, False)
+        assert backlog.take("owner", 2).takes_turns != divided
         assert (backlog.take("idle", 2) is not None) == divided
 
 
