@@ -55,8 +55,9 @@ def forget_edited_modules() -> None:
     """Make a worker that outlives its searches import the user's modules again, if one has changed since the last."""
     global _last_look
     since, _last_look = _last_look - CLOCK_SLACK_SECONDS, time.time()
-    paths = {name: path for name, module in list(sys.modules.items()) if (path := file_of(module))}
-    paths = {name: path for name, path in paths.items() if name != "__main__" and is_user_module(name)}
+    others = {"__main__", *_LIBRARIES, *sys.stdlib_module_names}  # most of the thousands, and quickly told
+    modules = [(name, module) for name, module in list(sys.modules.items()) if name.partition(".")[0] not in others]
+    paths = {name: path for name, module in modules if (path := file_of(module)) and is_user_file(path)}
     if any(_changed_at(path) > since for path in paths.values()):
         for name in paths:
             if not isinstance(sys.modules[name].__loader__, SourceImporter):

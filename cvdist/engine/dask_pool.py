@@ -6,13 +6,11 @@ a loss means. All waiting happens on the client's event loop: a worker that hang
 
 import asyncio
 import logging
-import operator
 import os
 import pickle
 import queue
 import sys
 import time
-import uuid
 import warnings
 from collections import Counter
 from collections.abc import Callable
@@ -28,6 +26,7 @@ from cvdist.cluster.base import Cluster
 from cvdist.engine import package_check
 from cvdist.engine.delivery import Delivery
 from cvdist.engine.demand import Backlog, Demand
+from cvdist.engine.pinned_tasks import PinnedTasks
 from cvdist.engine.pool import Event, Slot
 from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError, RunError
@@ -64,7 +63,7 @@ class _Link:
     payloads_sent: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     running: set[asyncio.Task[None]] = field(default_factory=set)
-    latest: dict[int, Any] = field(default_factory=dict)  # by slot, the future of its last unfinished batch
+    latest: dict[int, Any] = field(default_factory=dict)  # by slot, the submission of its last unfinished batch
     usable_at: float = 0.0  # when it was last seen able to work
     paused: bool = False
     is_retiring: bool = False
@@ -75,19 +74,17 @@ class DaskPool:
 
     def __init__(self, cluster: Cluster, data: SearchData, sources: Sources, worker_timeout: float) -> None:
         self._cluster, self._client, self._worker_timeout = cluster, cluster.client, worker_timeout
-        self._name, self._count, self._task = uuid.uuid4().hex[:12], 0, _by_value()
+        self._tasks, self._task = PinnedTasks(cluster.client), _by_value()
         here = (list(sys.path), os.getcwd(), dict(os.environ)) if cluster.scratch else ()
         self._context = pickle.dumps(Context(get_config(), captured_warnings.pack_filters(), sources, *here))
-        self._delivery = Delivery(cluster, self._key, self._call)
-        self._demand = Demand(cluster.client, self._name) if cluster.shows_demand else None
+        self._delivery = Delivery(cluster, self._tasks.new_key, self._call)
+        self._demand = Demand(cluster.client, self._tasks.name) if cluster.shows_demand else None
         self._packages = package_check.PackageCheck(sources)
         self._links: dict[str, _Link] = {}
         self._refused: set[str] = set()
         self._threads: dict[str, int] = {}  # of the workers that can be used
         self._slots: list[Slot] = []
         self._events: queue.SimpleQueue[Event | BaseException | None] = queue.SimpleQueue()
-        self._futures: dict[str, Any] = {}
-        self._collected: list[str] = []
         self._failed_deliveries: Counter[str] = Counter()
         self._watcher: Any = None
         self._in_flight = 0
@@ -105,10 +102,6 @@ class DaskPool:
                 self._packages.learn(inputs.candidates.values())
             self._client.sync(self._look_around, first=True)
             self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._client.loop.asyncio_loop)
-
-    def _key(self, kind: str) -> str:
-        self._count += 1
-        return f"cvdist_{kind}-{self._name}{self._count:08x}"
 
     def slots(self) -> list[Slot]:
         return self._slots
@@ -177,9 +170,7 @@ class DaskPool:
         for address in list(self._links):
             self._drop(address)
         await asyncio.sleep(0)
-        if self._futures:
-            await self._client.cancel(list(self._futures.values()))
-        self._futures.clear()
+        await self._tasks.cancel_all()
 
     async def _watch(self) -> None:
         try:
@@ -241,32 +232,24 @@ class DaskPool:
         for task in link.running:
             task.cancel()
         if link.state is not None:
-            self._futures.pop(link.state.key).release()
-
-    def _submit(self, worker: str, kind: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        key = self._key(kind)
-        future = self._client.submit(function, *arguments, key=key, workers=[worker], retries=0)
-        self._futures[key] = future
-        while self._collected:  # only now, because a message of its own would make Dask hold the task back
-            self._futures.pop(self._collected.pop()).release()
-        return future
+            self._tasks.release(link.state)
 
     async def _call(self, worker: str, name: str, *arguments: Any) -> Any:
-        future = self._submit(worker, "data", self._task, name, *arguments)
+        future = self._tasks.submit(worker, self._task, name, *arguments)
         try:
             return await future
         finally:
-            self._futures.pop(future.key, future).release()
+            self._tasks.release(future)
 
     async def _state(self, worker: str, link: _Link) -> Any:
         async with link.lock:
             unsent = self._delivery.payloads[link.payloads_sent :]
             if new := [await self._delivery.form_for(worker, each) for each in unsent]:
                 previous = link.state
-                link.state = self._submit(worker, "data", self._task, "add_payloads", previous or self._context, *new)
+                link.state = self._tasks.submit(worker, self._task, "add_payloads", previous or self._context, *new)
                 link.payloads_sent += len(new)
                 if previous is not None:
-                    del self._futures[previous.key]
+                    self._tasks.release(previous)
             return link.state
 
     async def _run(self, slot: Slot, batch: Batch) -> None:
@@ -275,13 +258,14 @@ class DaskPool:
             self._events.put(Event(slot, batch, Reply()))
             return
         link.running.add(task)
-        future, reply = None, None
+        submitted, future, reply = None, None, None
         try:
             state = await self._state(slot.worker, link)
-            earlier = link.latest.get(slot.number) if batch.takes_turns and link.threads > 1 else None
-            # A function that travels by value would be a tenth of the cost of each of these many tasks.
-            future = self._submit(slot.worker, "pairs", operator.call, state, pickle.dumps(batch), earlier)
-            link.latest[slot.number] = future
+            waits = batch.takes_turns and link.threads > 1 and slot.number in link.latest
+            earlier = await link.latest[slot.number] if waits else None
+            submitted = self._tasks.submit_batch(slot.worker, state, pickle.dumps(batch), earlier)
+            link.latest[slot.number] = submitted
+            future = await submitted
             *outcomes, reply = map(pickle.loads, await future)
             reply.outcomes += outcomes
         except (asyncio.CancelledError, CancelledError, KilledWorker, OSError) as error:
@@ -295,12 +279,12 @@ class DaskPool:
             reply = Reply(raised=error)
         finally:
             link.running.discard(task)
-            if future is not None and link.latest.get(slot.number) is future:
+            if submitted and link.latest.get(slot.number) is submitted:
                 del link.latest[slot.number]
             if future is not None and reply is None:
-                self._futures.pop(future.key, future).release()
+                self._tasks.release(future)
             elif future is not None:
-                self._collected.append(future.key)
+                self._tasks.release_later(future)
             self._events.put(Event(slot, batch, reply))
 
     def _failed_delivery(self, worker: str, error: BaseException) -> Reply:
