@@ -18,11 +18,13 @@ class Costs:
         self.typical: float | None = None  # a pair's own work, lately
         self._typical_shared = 0.0, 0.0
         self.mean, self._count = 0.0, 0  # of all that pairs have taken
+        self.longest = 0.0
 
     def learn(self, item: PairRef, outcome: Outcome) -> None:
         self._count += 1
         self.mean += (outcome.seconds - self.mean) / self._count
         own = outcome.seconds - outcome.shared_seconds
+        self.longest = max(self.longest, own)
         if self.knows(item) and not outcome.shared_seconds:
             self._took[item.fold] += own
             self._expected[item.fold] += self._seconds[item.candidate]

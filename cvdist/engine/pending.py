@@ -18,7 +18,7 @@ BATCH_SECONDS = 0.35  # so a pair of 0.2 s or more travels by itself
 SHORTEST_BATCH_SECONDS = 0.06
 MAX_BATCH = 1000
 LOOK_AHEAD = 64
-ENOUGH_TO_EVEN_OUT = 200
+MOST_WAVES_HELD_BACK, ENOUGH_TO_EVEN_OUT = 4, 200
 WORTH_STEALING_SECONDS = 0.02
 TASK_SECONDS = 0.005  # of the driver's time
 TURN_SECONDS = 0.02  # what it costs a batch to wait for the one before
@@ -114,8 +114,11 @@ class PendingPairs:
     def _worth_sending_ahead(self, slot: Hashable, slots: int) -> bool:
         lead = 2 * BATCH_SECONDS + slots * TASK_SECONDS  # every slot may want its next batch at the same moment
         short = self._busy_until.get(slot, math.inf) - time.monotonic() < lead
+        if not (short and self._costs.typical):
+            return False
         # Near the end, a pair that waits behind a slow one would leave other slots idle.
-        return self._costs.typical is not None and short and self.pending > min(4 * slots, slots + ENOUGH_TO_EVEN_OUT)
+        waves = min(MOST_WAVES_HELD_BACK, self._costs.longest / self._costs.typical)
+        return self.pending > min(waves * slots, slots + ENOUGH_TO_EVEN_OUT)
 
     def _batch_size(self, group: PairGroup, slots: int) -> int:
         if not self._batching or self._costs.typical is None:
