@@ -41,8 +41,8 @@ def queue_job(
         "job_extra_directives": [*_DIRECTIVES[spec.kind], *directives, *spec.directives],
         "job_script_prologue": [f"exec >>{shlex.quote(str(log))} 2>&1", f"cd {shlex.quote(os.getcwd())}", *spec.setup],
     }
-    if spec.kind == "lsf":  # dask-jobqueue quotes the account, and reads the site's unit of memory from lsf.conf
-        options.update(use_stdin=True, project=spec.account)
+    if spec.kind == "lsf":  # dask-jobqueue quotes the account
+        options.update(use_stdin=True, project=spec.account, lsf_units=_unit_of_lsf_limits())
     if spec.kind == "sge":  # every installation knows mem_free, which counts for each slot
         options["resource_spec"] = f"mem_free={math.ceil(memory / cores / 2**20)}M"
         options["job_extra_directives"][:0] = (
@@ -51,6 +51,14 @@ def queue_job(
     job = job_class(name=role, cores=cores, processes=cores, memory=memory, shebang="#!/usr/bin/env bash", **options)
     set_job_command(job, body)
     return job
+
+
+def _unit_of_lsf_limits() -> str | None:
+    """dask-jobqueue would read it too, but fails on a unit that has quotes or spaces around it."""
+    settings = Path(os.environ.get("LSF_ENVDIR") or os.environ.get("LSF_CONFDIR") or "/etc", "lsf.conf")
+    text = settings.read_text(errors="replace") if os.access(settings, os.R_OK) else ""
+    units = re.findall(r"""^\s*LSF_UNIT_FOR_LIMITS *= *["']?([KMGTPEZ])""", text, re.MULTILINE | re.IGNORECASE)
+    return units[-1] if units else None
 
 
 def _job_name(spec: ClusterSpec, role: str) -> str:

@@ -107,6 +107,7 @@ class Evaluator:
 
     def on_other_data(self, data: SearchData) -> "Evaluator":
         """An evaluator with the same workers, which saves nothing and has no time budget."""
+        self._leave_workers()  # so that they do not hold both tables
         return Evaluator(
             data, replace(self.options, time_budget=None, progress=False), self._find_cluster, None, self._sources
         )
@@ -188,9 +189,12 @@ class Evaluator:
 
     def __exit__(self, *_: object) -> None:
         self.progress.close()
+        self._leave_workers()
+
+    def _leave_workers(self) -> None:
         if self._pool is not None:
             self._pool.close()
-            self._pool = None
+            self._pool, self._sent = None, set()
 
 
 def key_of_data(data: SearchData) -> str:

@@ -1,5 +1,6 @@
 """A table that stays on the cluster. The driver knows its shape, and chooses its rows by position."""
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from cvdist.worker import payload
 from cvdist.worker.held_code import HeldCode
 
 COPIES_IN_A_FIT = 2.0  # the table, and one fold of it
+PART_BYTES = 50_000_000
 
 
 def is_collection(value: Any) -> bool:
@@ -28,7 +30,7 @@ def is_collection(value: Any) -> bool:
 def brought(value: Any) -> Any:
     """The value in the driver's memory."""
     if isinstance(value, RemoteTable):
-        return value.apply(_itself)
+        return value.client.submit(_rows_in, value.gathered, pure=False).result()
     return value.compute() if is_collection(value) else value
 
 
@@ -80,11 +82,11 @@ class RemoteTable:
 
     @classmethod
     def kept_on_disk(cls, client: Any, table: Any) -> "RemoteTable":
-        """From a future of a whole table. It takes up its worker's memory only while rows are picked from it."""
+        """From a future of a whole frame. A part takes up its worker's memory only while rows are picked from it."""
         from dask import delayed
 
-        stored = client.submit(_on_disk, table, pure=False)
-        return cls.of(client, [delayed(_call_on)(stored, _itself)])
+        stored = client.submit(_parts_on_disk, table, PART_BYTES, pure=False)
+        return cls.of(client, [delayed(_part_at)(stored, at) for at in range(client.submit(len, stored).result())])
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
@@ -151,10 +153,6 @@ class RemoteTable:
         return np.concatenate(answers)[np.argsort(np.concatenate(places))]
 
 
-def _itself(table: Any) -> Any:
-    return table
-
-
 def _text_of(table: Any) -> str:
     return Fingerprinter().text_of(table)
 
@@ -187,12 +185,27 @@ def _on_disk(table: Any) -> payload.SharedFrames:
     return shared
 
 
+def _parts_on_disk(table: Any, part_bytes: int) -> list[payload.SharedFrames]:
+    from dask.sizeof import sizeof
+
+    rows = math.ceil(len(table) / math.ceil(sizeof(table) / part_bytes))
+    return [_on_disk(table.iloc[start : start + rows]) for start in range(0, len(table), rows)]
+
+
+def _part_at(parts: list[payload.SharedFrames], at: int) -> Any:
+    return _rows_in(parts[at])
+
+
 def _stacked(pieces: list[Any]) -> Any:
     return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
 
 
 def _call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any:
-    return function(payload.unpack(shared.on_disk or shared.frames).X)  # a mapping of its own ends with the call
+    return function(_rows_in(shared))
+
+
+def _rows_in(shared: payload.SharedFrames) -> Any:
+    return payload.unpack(shared.on_disk or shared.frames).X  # in a mapping of their own, which ends with them
 
 
 def _answer(packed: payload.Frames, method: str, piece: Any) -> np.ndarray:

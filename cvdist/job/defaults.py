@@ -3,7 +3,6 @@
 import inspect
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from cvdist.job.table import JobTable
@@ -71,5 +70,4 @@ grid = {{ {strength} = {{ log = [0.01, 100], count = 3 }} }}
 
 
 def _has_many_categories(table: JobTable) -> bool:
-    names = [name for name, column in table.columns.items() if column.kind == "category"]
-    return isinstance(table.X, pd.DataFrame) and bool((table.X[names].iloc[table.train].nunique() > MAX_ONE_HOT).any())
+    return any(count > MAX_ONE_HOT for count in table.features().levels.values())

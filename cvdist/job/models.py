@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
@@ -17,7 +17,6 @@ from cvdist.job.toml_text import validate
 from cvdist.search.space import ModelSpace
 from cvdist.workflow.choosing.one_se import LARGER_IS_SIMPLER, SMALLER_IS_SIMPLER
 from cvdist.workflow.models.building import MODEL, PREPROCESS, ModelRecipe, SpaceBuilder
-from cvdist.workflow.models.preprocess import Features
 from cvdist.workflow.scoring.scorers import import_object
 
 _NUMBER_OR_TRUTH = r"-?\d+(\.\d+)?([eE]-?\d+)?|[Tt]rue|[Ff]alse"
@@ -116,11 +115,10 @@ def task_of(estimators: dict[str, Any], declared: str | None) -> str | None:
 
 
 def spaces(models: dict[str, ModelSpec], table: JobTable, spec: JobSpec, in_blocks: bool) -> list[ModelSpace]:
-    kinds, training = {name: column.kind for name, column in table.columns.items()}, table.dataset.rows[table.train]
-    features = cache(partial(Features.of, table.X, table.train, training.is_classification, spec.seed, kinds))
-    builder = SpaceBuilder(training, table.rule, features, spec.data.target_transform, in_blocks)
+    kinds, training = {column.kind for column in table.columns.values()}, table.dataset.rows[table.train]
+    builder = SpaceBuilder(training, table.rule, cache(table.features), spec.data.target_transform, in_blocks)
     estimators = final_estimators(models)
-    return [builder.space(_recipe(name, each, estimators[name], set(kinds.values()))) for name, each in models.items()]
+    return [builder.space(_recipe(name, each, estimators[name], kinds)) for name, each in models.items()]
 
 
 def _recipe(name: str, model: ModelSpec, estimator: Any, kinds: set[Any]) -> ModelRecipe:

@@ -17,6 +17,7 @@ from cvdist.job.leaks.choice import SplitChoice, choose_split
 from cvdist.job.spec import Job
 from cvdist.table.column_reader import Column
 from cvdist.workflow.config import Messages, SplitRule
+from cvdist.workflow.models.preprocess import Features
 from cvdist.workflow.splitting import splits
 
 
@@ -35,6 +36,10 @@ class JobTable:
     kept: pd.DataFrame | None = None
     has_header: bool = True
     split_key: str = ""  # under which the journal notes the choice of split
+
+    def features(self) -> Features:
+        kinds = {name: column.kind for name, column in self.columns.items()}
+        return Features.of(self.X, self.train, self.dataset.rows.is_classification, self.rule.seed, kinds)
 
     def without_cells(self) -> "JobTable":
         """The files' cells take more memory than the features, and are not needed again."""

@@ -105,14 +105,21 @@ def test_a_dask_frame_with_groups_weights_and_preprocessing(client, tmp_path):
     assert first.pairs["score"].equals(second.pairs["score"])
 
 
-def test_a_job_on_parquet_is_read_by_a_worker(client, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "rest",
+    [LOGISTIC, pytest.param('[split]\ntime = "applied"\n[select]\nrefit = "all"', marks=pytest.mark.slow)],
+    ids=["one model", "defaults"],
+)
+def test_a_job_on_parquet_is_read_by_a_worker(rest, client, tmp_path, monkeypatch):
     loans().to_parquet(tmp_path / "loans.parquet")
-    (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\ntarget = "status"\n{LOGISTIC}')
+    (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\ntarget = "status"\n{rest}')
     cvdist.run(tmp_path / "job.toml", tmp_path / "here")
     monkeypatch.setattr(on_workers, "LEAST_BYTES", 0)
+    monkeypatch.setattr(remote_table, "PART_BYTES", 20_000)
     monkeypatch.setattr("cvdist.job.table.read_files", None)  # in this process only
     cvdist.run(tmp_path / "job.toml", tmp_path / "there")
     assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
+    assert cvdist.load(tmp_path / "there").summary["notes"] == cvdist.load(tmp_path / "here").summary["notes"]
     assert cvdist.run(tmp_path / "job.toml", tmp_path / "here").summary["pairs"]["computed"] == 0
 
 

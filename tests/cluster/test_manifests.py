@@ -145,7 +145,9 @@ def dry_run(tmp_path, cluster):
     return submit(read_job(write_job(tmp_path, extra=f"[cluster]\n{cluster}")), tmp_path / "out", dry_run=True)
 
 
-@pytest.mark.parametrize(("unit", "amount"), [("KB", "4000000"), ("MB", "4000"), ("GB", "4")])
+@pytest.mark.parametrize(
+    ("unit", "amount"), [("KB", "4000000"), ("MB", "4000"), ("GB", "4"), ('"GB"', "4"), (" m  # since May", "4000")]
+)
 def test_lsf_gets_memory_in_the_sites_unit_and_an_account_in_one_pair_of_quotes(unit, amount, tmp_path, monkeypatch):
     (tmp_path / "lsf.conf").write_text(f"LSF_UNIT_FOR_LIMITS={unit}\n")
     monkeypatch.setenv("LSF_ENVDIR", str(tmp_path))

@@ -82,7 +82,7 @@ def test_a_large_table_keeps_the_preprocessing_that_its_scores_were_saved_under(
     loans(200).to_csv(tmp_path / "loans.csv", index=False)
     (tmp_path / "job.toml").write_text(JOB)
     command("run", "job.toml", "--out", "out", cwd=tmp_path, env=released)
-    monkeypatch.setattr("cvdist.workflow.models.preprocess.LARGE_CELLS", 0)
+    monkeypatch.setattr("cvdist.workflow.models.preprocess.MOST_CELLS_IN_ONE_BLOCK", 0)
     for _ in range(2):
         assert cvdist.run(tmp_path / "job.toml", tmp_path / "out", workers=1).summary["pairs"]["computed"] == 0
     assert (

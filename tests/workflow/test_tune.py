@@ -271,7 +271,7 @@ def test_a_large_table_is_preprocessed_in_blocks_with_the_same_scores(monkeypatc
         return cvdist.tune(Ridge(), grid, table, target, preprocess="auto", n_jobs=1)
 
     whole = tuned({"alpha": [1, 10]})
-    monkeypatch.setattr("cvdist.workflow.models.preprocess.LARGE_CELLS", 0)
+    monkeypatch.setattr("cvdist.workflow.models.preprocess.MOST_CELLS_IN_ONE_BLOCK", 0)
     monkeypatch.setattr("cvdist.pairs.LARGE_CELLS", 0)
     blocks = tuned({"alpha": [1, 10]})
     assert (len(whole.model[0].transformers_), len(blocks.model[0].transformers_)) == (1, 8)

@@ -31,7 +31,7 @@ from cvdist.errors import InputError
 
 MAX_ONE_HOT = 40  # more categories than this are encoded by their mean target instead
 MAX_HISTOGRAM_CATEGORIES = 250  # rarer ones share a code
-LARGE_CELLS, BLOCKS = 5_000_000, 10
+MOST_CELLS_IN_ONE_BLOCK, BLOCKS = 5_000_000, 10
 TEXT_BUCKETS = 2**14
 TEXT_COMPONENTS = 40
 _TREES = (
@@ -95,7 +95,7 @@ def is_free_text(values: pd.Series) -> bool:
 
 def _blocks_of(names: list[Any], rows: int) -> dict[str, list[Any]]:
     """Finding medians takes five times the memory of the columns, so a large table's are taken a few at a time."""
-    if rows * len(names) <= LARGE_CELLS:
+    if rows * len(names) <= MOST_CELLS_IN_ONE_BLOCK:
         return {"numbers": names}
     width = math.ceil(len(names) / BLOCKS)
     return {f"numbers_{start // width}": names[start : start + width] for start in range(0, len(names), width)}
