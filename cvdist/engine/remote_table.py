@@ -1,6 +1,5 @@
 """A table that stays on the cluster. The driver knows its shape, and chooses its rows by position."""
 
-import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,15 +7,13 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from cvdist.cluster.base import active_cluster
-from cvdist.compat.fitting import innermost, take_rows
-from cvdist.errors import InputError, RunError
+from cvdist.compat.fitting import innermost
+from cvdist.errors import InputError
 from cvdist.fingerprint import Fingerprinter
 from cvdist.launcher import IDLE_PROCESS_BYTES
-from cvdist.pairs import Rows
-from cvdist.worker import payload
+from cvdist.worker import payload, table_parts
 from cvdist.worker.held_code import HeldCode
 
 COPIES_IN_A_FIT = 2.0  # the table, and one fold of it
@@ -30,7 +27,7 @@ def is_collection(value: Any) -> bool:
 def brought(value: Any) -> Any:
     """The value in the driver's memory."""
     if isinstance(value, RemoteTable):
-        return value.client.submit(_rows_in, value.gathered, pure=False).result()
+        return value.client.submit(table_parts.rows_in, value.gathered, pure=False).result()
     return value.compute() if is_collection(value) else value
 
 
@@ -77,7 +74,7 @@ class RemoteTable:
     def of(cls, client: Any, parts: list[Any]) -> "RemoteTable":
         from dask import delayed
 
-        lengths, sizes, digests, empties = zip(*client.compute(list(map(delayed(_facts), parts)), sync=True))
+        lengths, sizes, digests, empties = zip(*client.compute(list(map(delayed(table_parts.facts), parts)), sync=True))
         return cls(client, parts, list(digests), np.r_[0, np.cumsum(lengths)], empties[0], sum(sizes))
 
     @classmethod
@@ -85,8 +82,10 @@ class RemoteTable:
         """From a future of a whole frame. A part takes up its worker's memory only while rows are picked from it."""
         from dask import delayed
 
-        stored = client.submit(_parts_on_disk, table, PART_BYTES, pure=False)
-        return cls.of(client, [delayed(_part_at)(stored, at) for at in range(client.submit(len, stored).result())])
+        stored = client.submit(table_parts.parts_on_disk, table, PART_BYTES, pure=False)
+        return cls.of(
+            client, [delayed(table_parts.part_at)(stored, at) for at in range(client.submit(len, stored).result())]
+        )
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
@@ -122,7 +121,10 @@ class RemoteTable:
         places = np.split(order, np.searchsorted(rows[order], self.starts[1:-1]))
         found = [(at, each) for at, each in enumerate(places) if len(each)]
         chosen = [np.bincount(rows[each] - self.starts[at]).astype(np.uint8) for at, each in found]  # small to send
-        pieces = [delayed(_piece)(self.parts[at], self.digests[at], counts) for (at, _), counts in zip(found, chosen)]
+        pieces = [
+            delayed(table_parts.piece)(self.parts[at], self.digests[at], counts)
+            for (at, _), counts in zip(found, chosen)
+        ]
         return pieces, [each for _, each in found]
 
     @cached_property
@@ -132,16 +134,20 @@ class RemoteTable:
 
         pieces, places = self.pieces()
         order = np.argsort(np.concatenate(places))
-        return self.client.compute(delayed(_gather)(pieces, None if (np.diff(order) == 1).all() else order))
+        return self.client.compute(delayed(table_parts.gather)(pieces, None if (np.diff(order) == 1).all() else order))
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """The result of calling a function on the chosen rows, where they are."""
-        return self.client.submit(_call_on, self.gathered, function, pure=False).result()
+        return self.client.submit(table_parts.call_on, self.gathered, function, pure=False).result()
 
     @cached_property
     def fingerprint_text(self) -> str:
         """That of the same rows in memory, so that a run resumes either way. Streamed fits give other scores."""
-        return Fingerprinter()("streamed", self.digests, self.rows) if self.is_streamed else self.apply(_text_of)
+        return (
+            Fingerprinter()("streamed", self.digests, self.rows)
+            if self.is_streamed
+            else self.apply(table_parts.text_of)
+        )
 
     def answer(self, model: Any, method: str) -> np.ndarray:
         """What a model's method gives for the chosen rows, computed partition by partition."""
@@ -149,64 +155,7 @@ class RemoteTable:
 
         pieces, places = self.pieces()
         packed = delayed(list(map(bytes, payload.pack(HeldCode(model)))), traverse=False, pure=False)
-        answers = self.client.compute(list(map(partial(delayed(_answer), packed, method), pieces)), sync=True)
+        answers = self.client.compute(
+            list(map(partial(delayed(table_parts.answer), packed, method), pieces)), sync=True
+        )
         return np.concatenate(answers)[np.argsort(np.concatenate(places))]
-
-
-def _text_of(table: Any) -> str:
-    return Fingerprinter().text_of(table)
-
-
-def _facts(part: Any) -> tuple[int, int, str, Any]:
-    from dask.sizeof import sizeof
-
-    return part.shape[0], sizeof(part), _text_of(part), getattr(part, "iloc", part)[:0].copy()
-
-
-def _piece(part: Any, digest: str, counts: np.ndarray) -> Any:
-    if _text_of(part) != digest:
-        raise RunError("X gives other rows each time it is computed. Call persist() on X and y together first.")
-    is_whole = len(counts) == part.shape[0] and (counts == 1).all()
-    return part if is_whole else take_rows(part, np.repeat(np.arange(len(counts)), counts))
-
-
-def _gather(pieces: list[Any], order: np.ndarray | None) -> payload.SharedFrames:
-    from dask.dataframe.dispatch import concat
-
-    table = pieces[0] if len(pieces) == 1 else concat(pieces) if hasattr(pieces[0], "iloc") else _stacked(pieces)
-    return _on_disk(table if order is None else take_rows(table, order))
-
-
-def _on_disk(table: Any) -> payload.SharedFrames:
-    from distributed import get_worker
-
-    shared = payload.SharedFrames(payload.pack(Rows(table, None)))
-    shared.move_to_disk(get_worker().local_directory)
-    return shared
-
-
-def _parts_on_disk(table: Any, part_bytes: int) -> list[payload.SharedFrames]:
-    from dask.sizeof import sizeof
-
-    rows = math.ceil(len(table) / math.ceil(sizeof(table) / part_bytes))
-    return [_on_disk(table.iloc[start : start + rows]) for start in range(0, len(table), rows)]
-
-
-def _part_at(parts: list[payload.SharedFrames], at: int) -> Any:
-    return _rows_in(parts[at])
-
-
-def _stacked(pieces: list[Any]) -> Any:
-    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
-
-
-def _call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any:
-    return function(_rows_in(shared))
-
-
-def _rows_in(shared: payload.SharedFrames) -> Any:
-    return payload.unpack(shared.on_disk or shared.frames).X  # in a mapping of their own, which ends with them
-
-
-def _answer(packed: payload.Frames, method: str, piece: Any) -> np.ndarray:
-    return np.asarray(getattr(payload.unpack(packed), method)(piece.copy()))

@@ -91,6 +91,23 @@ def test_dask_collections_give_the_scores_of_the_same_data_in_memory_and_stay_on
     assert tuned.summary["data_fingerprint"] == in_memory.summary["data_fingerprint"]
 
 
+@pytest.mark.slow
+def test_rows_are_picked_on_a_new_worker_that_is_still_importing_pandas(make_client):
+    def import_slowly():
+        import sys
+        import time
+        from importlib import import_module
+
+        import_module("cvdist.worker.table_parts")
+        sys.addaudithook(lambda event, names: event == "import" and names[0] == "pandas.core.api" and time.sleep(3))
+        threading.Thread(target=import_module, args=["pandas"]).start()
+
+    with (client := make_client(n_workers=1, threads_per_worker=1)).as_current():
+        client.run(import_slowly)
+        table = remote_table.left_on_cluster(da.eye(6, chunks=3), [])
+        assert_close(remote_table.brought(table[[4, 0]]), np.eye(6)[[4, 0]])
+
+
 def test_a_dask_frame_with_groups_weights_and_preprocessing(client, tmp_path):
     table = dd.from_pandas(loans(), npartitions=4)
 

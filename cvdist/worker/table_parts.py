@@ -1,0 +1,81 @@
+"""The tasks that describe, pick from and put together the parts of a table that stays on the cluster."""
+
+import math
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from cvdist.compat.fitting import take_rows
+from cvdist.errors import RunError
+from cvdist.fingerprint import Fingerprinter
+from cvdist.pairs import Rows
+from cvdist.worker import payload
+
+
+def _wait_for_pandas() -> None:
+    """The package check may be importing it on another thread, and scikit-learn would use the unfinished module."""
+    import_module("pandas")
+
+
+def text_of(table: Any) -> str:
+    return Fingerprinter().text_of(table)
+
+
+def facts(part: Any) -> tuple[int, int, str, Any]:
+    from dask.sizeof import sizeof
+
+    return part.shape[0], sizeof(part), text_of(part), getattr(part, "iloc", part)[:0].copy()
+
+
+def piece(part: Any, digest: str, counts: np.ndarray) -> Any:
+    _wait_for_pandas()
+    if text_of(part) != digest:
+        raise RunError("X gives other rows each time it is computed. Call persist() on X and y together first.")
+    is_whole = len(counts) == part.shape[0] and (counts == 1).all()
+    return part if is_whole else take_rows(part, np.repeat(np.arange(len(counts)), counts))
+
+
+def gather(pieces: list[Any], order: np.ndarray | None) -> payload.SharedFrames:
+    from dask.dataframe.dispatch import concat
+
+    table = pieces[0] if len(pieces) == 1 else concat(pieces) if hasattr(pieces[0], "iloc") else _stacked(pieces)
+    return _on_disk(table if order is None else take_rows(table, order))
+
+
+def _on_disk(table: Any) -> payload.SharedFrames:
+    from distributed import get_worker
+
+    shared = payload.SharedFrames(payload.pack(Rows(table, None)))
+    shared.move_to_disk(get_worker().local_directory)
+    return shared
+
+
+def parts_on_disk(table: Any, part_bytes: int) -> list[payload.SharedFrames]:
+    from dask.sizeof import sizeof
+
+    rows = math.ceil(len(table) / math.ceil(sizeof(table) / part_bytes))
+    return [_on_disk(table.iloc[start : start + rows]) for start in range(0, len(table), rows)]
+
+
+def part_at(parts: list[payload.SharedFrames], at: int) -> Any:
+    return rows_in(parts[at])
+
+
+def _stacked(pieces: list[Any]) -> Any:
+    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+
+
+def call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any:
+    return function(rows_in(shared))
+
+
+def rows_in(shared: payload.SharedFrames) -> Any:
+    return payload.unpack(shared.on_disk or shared.frames).X  # in a mapping of their own, which ends with them
+
+
+def answer(packed: payload.Frames, method: str, rows: Any) -> np.ndarray:
+    _wait_for_pandas()
+    return np.asarray(getattr(payload.unpack(packed), method)(rows.copy()))
