@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from dataclasses import dataclass
+from unittest.mock import patch
 
 import numpy as np
 from sklearn import (
@@ -30,6 +31,8 @@ from threadpoolctl import threadpool_limits
 
 import cvdist
 from cvdist.shortcuts import shortcut_for
+from cvdist.worker import step_store
+from cvdist.worker.state import WorkerState
 from tests.parity import scores
 from tests.random_inputs import TRAITS, InPlace, configured, library, looks_inside, pick, table
 
@@ -142,6 +145,32 @@ def agree(ours, theirs):
     return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=1e-9, atol=1e-9, equal_nan=True)
 
 
+@contextlib.contextmanager
+def passing_steps():
+    """In this process, every step that is reused is stored, forgotten and fetched. Yields whether each arrived."""
+    exchange, start, fetched = step_store.StepStore.exchange, WorkerState.__init__, []
+
+    def with_a_store(state, context):
+        start(state, context)
+        state.step_store = step_store.StepStore()
+
+    def forgetting(self, keys, fold, holders, user, levels):
+        exchange(self, keys, fold, holders, user, levels)
+        if any((fold, each.key) in self._packed for each in keys):
+            del levels[1:]
+            exchange(self, keys, fold, holders, user, levels)
+            fetched.append(len(levels) > 1)
+        return True
+
+    with (
+        patch.multiple(step_store, SLOW_SECONDS=0, BYTES_WORTH_A_SECOND=np.inf, MOST_TIME_SHARE=np.inf),
+        patch.multiple(step_store.StepStore, exchange=forgetting),
+        patch.object(WorkerState, "__init__", with_a_store),
+        patch("cvdist.compat.dask.own_address", str),
+    ):
+        yield fetched
+
+
 def fault_in(seed):
     """What is wrong with this seed's case, if anything, and whether it gave any score."""
     case, failures = case_for(seed), []
@@ -169,10 +198,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--pass-steps", action="store_true", help="send reused steps the way that workers do")
     options = parser.parse_args()
     end, cases, faults, with_scores = time.monotonic() + 60 * options.minutes, 0, 0, 0
     while not cases or time.monotonic() < end:
-        fault, scored = fault_in(options.first + cases)
+        with passing_steps() if options.pass_steps else contextlib.nullcontext():
+            fault, scored = fault_in(options.first + cases)
         cases, faults, with_scores = cases + 1, faults + bool(fault), with_scores + scored
         if fault:
             print(fault, end="\n\n", flush=True)

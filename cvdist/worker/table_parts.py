@@ -39,9 +39,7 @@ def piece(part: Any, digest: str, counts: np.ndarray) -> Any:
 
 
 def gather(pieces: list[Any], order: np.ndarray | None) -> payload.SharedFrames:
-    from dask.dataframe.dispatch import concat
-
-    table = pieces[0] if len(pieces) == 1 else concat(pieces) if hasattr(pieces[0], "iloc") else _stacked(pieces)
+    table = pieces[0] if len(pieces) == 1 else _stacked(pieces)
     return _on_disk(table if order is None else take_rows(table, order))
 
 
@@ -65,7 +63,15 @@ def part_at(parts: list[payload.SharedFrames], at: int) -> Any:
 
 
 def _stacked(pieces: list[Any]) -> Any:
-    return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+    import pandas as pd
+
+    if not hasattr(pieces[0], "iloc"):
+        return sparse.vstack(pieces, format="csr") if sparse.issparse(pieces[0]) else np.concatenate(pieces)
+    if pd.DataFrame(pieces[0]).select_dtypes("category").columns.empty:
+        return pd.concat(pieces)
+    from dask.dataframe.dispatch import concat  # it unites the parts' categories, but takes 70 MB to import
+
+    return concat(pieces)
 
 
 def call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any:

@@ -106,7 +106,7 @@ def preprocessed(ending):
             (csv.write_csv if ending == "csv" else parquet.write_table)(cells, Path(folder, f"table.{ending}"))
             Path(folder, "job.toml").write_text(JOB.replace("ENDING", ending))
             peaks.append(in_fresh_process(job_peaks, Path(folder, "job.toml")))
-    driver, worker = (np.diff(peaks, axis=0)[0] / cells.nbytes).round(1)
+    driver, worker = (np.diff(peaks, axis=0)[0] / cells.nbytes).round(2)
     return (
         f"Automatic preprocessing, {ending}: the driver takes {driver} times the table, a worker {worker} (target: 3)"
     )

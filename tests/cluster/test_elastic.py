@@ -109,7 +109,7 @@ def test_rows_are_picked_on_a_new_worker_that_is_still_importing_pandas(make_cli
 
 
 def test_a_dask_frame_with_groups_weights_and_preprocessing(client, tmp_path):
-    table = dd.from_pandas(loans(), npartitions=4)
+    table = dd.from_pandas(loans(), npartitions=4).astype({"kind": "category"})  # each partition finds its own
 
     def tuned(table, out):
         settings = {"groups": table["zip"], "sample_weight": 1 + table["row"] % 2, "preprocess": "auto", "keep": "row"}

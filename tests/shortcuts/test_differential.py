@@ -6,7 +6,7 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 from xgboost import XGBRegressor
 
 import cvdist
-from tests.differential import Case, agree, fault_in
+from tests.differential import Case, agree, fault_in, passing_steps
 from tests.random_inputs import Remembering, library
 
 
@@ -15,6 +15,13 @@ def test_random_searches_agree_with_scikit_learn(seeds):
     found = list(map(fault_in, seeds))
     assert [fault for fault, _ in found if fault] == []
     assert sum(scored for _, scored in found) > len(seeds) / 3  # the others end in errors, which must agree too
+
+
+@pytest.mark.slow
+def test_steps_that_are_packed_and_fetched_give_the_same_scores():
+    with passing_steps() as fetched:
+        assert [fault for fault, _ in map(fault_in, range(2, 400, 5)) if fault] == []
+    assert sum(fetched) > 40
 
 
 def test_the_seeds_reach_every_estimator():
