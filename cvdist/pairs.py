@@ -192,7 +192,7 @@ class Outcome:
     seconds: float = 0.0  # all the time that this pair took
     shared_seconds: float = 0.0  # the part of it spent on work that others reuse
     reused_seconds: float = 0.0  # what the work that it reused had taken
-    stored_seconds: float = 0.0  # the part of that which another worker could save by fetching it
+    stored_seconds: float = 0.0  # the part of its shared and reused work that another slot could fetch
     reused: tuple[str, ...] = ()  # one label for each fit that it did not have to repeat
     declined: str = ""  # why work was not shared
     sharing_error: str = ""  # the traceback of shared work that failed where the plain fit succeeded
@@ -217,6 +217,7 @@ class StepKey(NamedTuple):
     key: str  # equal for candidates that agree up to and including this step
     family: str = ""  # equal for candidates that one shortcut serves together here
     siblings: tuple[tuple[float, ...], ...] = ()  # the shortcut's `order` of each of them
+    is_shared: bool = False  # several candidates have this key
 
 
 StepKeys = tuple[StepKey, ...]  # empty for a candidate that shares nothing
@@ -224,7 +225,7 @@ StepOnFold = tuple[int, str]  # the fold's number, and the step's key
 
 
 class Holder(NamedTuple):
-    """Where other workers can fetch a fitted step."""
+    """Where other workers can fetch the rows that leave a fitted step."""
 
     address: str
     store: str
@@ -281,4 +282,4 @@ class Reply:
     fault: Fault | None = None
     raised: BaseException | None = None
     traceback: dict[str, Any] | None = None
-    stored: dict[StepOnFold, Holder] = field(default_factory=dict)
+    stored: dict[StepOnFold, Holder | None] = field(default_factory=dict)  # None: it could not be fetched

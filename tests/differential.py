@@ -147,24 +147,21 @@ def agree(ours, theirs):
 
 @contextlib.contextmanager
 def passing_steps():
-    """In this process, every step that is reused is stored, forgotten and fetched. Yields whether each arrived."""
-    exchange, start, fetched = step_store.StepStore.exchange, WorkerState.__init__, []
+    """In this process, each pair fetches its steps' rows if it can. Yields whether each did."""
+    fetch_into, start, fetched = step_store.StepExchange.fetch_into, WorkerState.__init__, []
 
     def with_a_store(state, context):
         start(state, context)
         state.step_store = step_store.StepStore()
 
-    def forgetting(self, keys, fold, holders, user, levels):
-        exchange(self, keys, fold, holders, user, levels)
-        if any((fold, each.key) in self._packed for each in keys):
-            del levels[1:]
-            exchange(self, keys, fold, holders, user, levels)
-            fetched.append(len(levels) > 1)
-        return True
+    def forgetting(exchange, levels, held):
+        seconds = fetch_into(exchange, levels, 0)
+        fetched.append(len(levels) > 1 and levels[1].was_fetched)
+        return seconds
 
     with (
         patch.multiple(step_store, SLOW_SECONDS=0, BYTES_WORTH_A_SECOND=np.inf, MOST_TIME_SHARE=np.inf),
-        patch.multiple(step_store.StepStore, exchange=forgetting),
+        patch.object(step_store.StepExchange, "fetch_into", forgetting),
         patch.object(WorkerState, "__init__", with_a_store),
         patch("cvdist.compat.dask.own_address", str),
     ):

@@ -47,7 +47,7 @@ class Costs:
     def to_set_up(self, item: PairRef) -> float:
         """The further seconds that a pair takes on a worker that has none of its shared work."""
         reused, stored = self._reused.get(item.candidate, self._typical_shared)
-        return reused - stored if stored and self.holders.of([item]) else reused
+        return max(0.0, reused - stored) if stored and self.holders.of([item]) else reused
 
     def knows(self, item: PairRef) -> bool:
         return item.candidate in self._seconds

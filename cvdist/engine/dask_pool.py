@@ -26,7 +26,7 @@ from cvdist.cluster.base import Cluster
 from cvdist.engine import package_check
 from cvdist.engine.delivery import Delivery
 from cvdist.engine.demand import Backlog, Demand
-from cvdist.engine.pinned_tasks import PinnedTasks
+from cvdist.engine.pinned_tasks import PinnedTasks, Submission
 from cvdist.engine.pool import Event, Slot
 from cvdist.engine.remote_table import RemoteTable
 from cvdist.errors import InputError, RunError
@@ -63,7 +63,7 @@ class _Link:
     payloads_sent: int = 0
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
     running: set[asyncio.Task[None]] = field(default_factory=set)
-    latest: dict[int, Any] = field(default_factory=dict)  # by slot, the submission of its last unfinished batch
+    latest: dict[int, Submission] = field(default_factory=dict)  # by slot, of its last unfinished batch
     usable_at: float = 0.0  # when it was last seen able to work
     paused: bool = False
     is_retiring: bool = False
@@ -281,10 +281,8 @@ class DaskPool:
             link.running.discard(task)
             if submitted and link.latest.get(slot.number) is submitted:
                 del link.latest[slot.number]
-            if future is not None and reply is None:
-                self._tasks.release(future)
-            elif future is not None:
-                self._tasks.release_later(future)
+            if submitted:
+                self._tasks.release_batch(submitted, has_ended=future is not None and reply is not None)
             self._events.put(Event(slot, batch, reply))
 
     def _failed_delivery(self, worker: str, error: BaseException) -> Reply:

@@ -18,6 +18,7 @@ logger = logging.getLogger(__name__)
 Finished = list[tuple[PairRef, Outcome]]
 
 BUDGET_CHECK_SECONDS = 0.02
+MOST_TURNS_IN_A_ROW = 20  # the scheduler remembers every task in a chain of batches that wait for each other
 
 
 class Dispatcher:
@@ -35,6 +36,7 @@ class Dispatcher:
         self._pool, self._pending, self._fit_timeout, self._deadline = pool, pending, fit_timeout, deadline
         self._holders, self._notes_files = holders, notes_files
         self._in_flight: Counter[Slot] = Counter()
+        self._in_a_row: Counter[Slot] = Counter()
         self._slots: list[Slot] = []
         self._next_budget_check = 0.0
         self.on_start: Callable[[list[PairRef]], object] = lambda items: None
@@ -72,8 +74,11 @@ class Dispatcher:
         for slot in slots:
             if not self._in_flight[slot] and self._pending.has_group(slot):
                 self._send(slot, ahead=False)
-            elif self._in_flight[slot] == 1 and slot.can_queue and self._deadline is None:
+            elif self._in_flight[slot] == 1 and self._may_queue(slot):
                 self._send(slot, ahead=True)
+
+    def _may_queue(self, slot: Slot) -> bool:
+        return slot.can_queue and self._deadline is None and self._in_a_row[slot] < MOST_TURNS_IN_A_ROW
 
     def _send(self, slot: Slot, ahead: bool) -> bool:
         batch = self._pending.take(slot, len(self._slots), ahead)
@@ -84,6 +89,7 @@ class Dispatcher:
         batch.takes_turns |= batch.isolated
         batch.holders = self._holders.of(batch.items)
         self._in_flight[slot] += 1
+        self._in_a_row[slot] = self._in_a_row[slot] + 1 if ahead and batch.takes_turns else 0
         self.on_start(batch.items)
         self._pool.submit(slot, batch)
         return True
@@ -97,7 +103,7 @@ class Dispatcher:
             logger.info("The worker %s was lost. Its %d pairs run again.", slot.worker, len(batch.items))
             self._pending.release(slot)
             return self._pending.lost(batch)
-        self._holders.latest |= reply.stored
+        self._holders.learn(reply.stored)
         finished = list(zip(batch.items, reply.outcomes))
         for item, outcome in finished:
             self._pending.finished(item, outcome)

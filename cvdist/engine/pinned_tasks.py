@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import dask
 
+Submission = asyncio.Future[Any]  # gives Dask's future, once the task has been sent
+
 
 class _Call(NamedTuple):
     worker: str
     arguments: tuple[Any, ...]
-    submitted: "asyncio.Future[Any]"
+    submitted: Submission
 
 
 class PinnedTasks:
@@ -34,8 +36,8 @@ class PinnedTasks:
         self._futures[key] = self._client.submit(function, *arguments, key=key, workers=[worker], retries=0)
         return self._futures[key]
 
-    def submit_batch(self, worker: str, state: Any, *arguments: Any) -> "asyncio.Future[Any]":
-        """Gives the future of a call of a worker's state. The calls of one moment go as one graph, which is cheaper."""
+    def submit_batch(self, worker: str, state: Any, *arguments: Any) -> Submission:
+        """Call a worker's state. The calls of one moment go as one graph, which is cheaper."""
         loop = asyncio.get_running_loop()
         if not self._unsent:
             loop.call_soon(self._send)
@@ -68,9 +70,13 @@ class PinnedTasks:
     def release(self, future: Any) -> None:
         self._futures.pop(future.key, future).release()
 
-    def release_later(self, future: Any) -> None:
-        """With the next batch, because a message of its own would make Dask hold that batch back."""
-        self._collected.append(future)
+    def release_batch(self, submitted: Submission, has_ended: bool) -> None:
+        if submitted.cancelled() or submitted.exception():
+            return
+        if has_ended:  # with the next batch, because a message of its own would make Dask hold that one back
+            self._collected.append(submitted.result())
+        else:
+            self.release(submitted.result())
 
     async def cancel_all(self) -> None:
         if self._futures:

@@ -110,9 +110,9 @@ class Plan:
         siblings = {family: tuple(orders.values()) if family else () for family, orders in members.items()}
         for number, steps in outlines.items():
             keys = tuple(
-                StepKey(step.key, step.family, siblings[step.family])
+                StepKey(step.key, step.family, siblings[step.family], users[step.key] > 1)
                 if len(siblings[step.family]) > 1 or step.pays_alone
-                else StepKey(step.key)
+                else StepKey(step.key, is_shared=users[step.key] > 1)
                 for step in steps
             )
             if keys and (keys[0].family or users[keys[0].key] > 1):

@@ -1,5 +1,6 @@
 """A table that stays on the cluster. The driver knows its shape, and chooses its rows by position."""
 
+import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -81,11 +82,14 @@ class RemoteTable:
     def kept_on_disk(cls, client: Any, table: Any) -> "RemoteTable":
         """From a future of a whole frame. A part takes up its worker's memory only while rows are picked from it."""
         from dask import delayed
+        from dask.sizeof import sizeof
 
-        stored = client.submit(table_parts.parts_on_disk, table, PART_BYTES, pure=False)
-        return cls.of(
-            client, [delayed(table_parts.part_at)(stored, at) for at in range(client.submit(len, stored).result())]
-        )
+        length, size = client.gather([client.submit(len, table), client.submit(sizeof, table)])
+        rows = math.ceil(length / math.ceil(size / PART_BYTES))
+        store = partial(table_parts.part_on_disk, rows=rows)
+        here = {"workers": client.who_has(table)[table.key], "allow_other_workers": True}  # or each would get it all
+        stored = [client.submit(store, table, start, pure=False, **here) for start in range(0, length, rows)]
+        return cls.of(client, list(map(delayed(table_parts.rows_in), stored)))
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)

@@ -9,6 +9,16 @@ class StepHolders:
     def __init__(self) -> None:
         self.step_keys: dict[int, StepKeys] = {}
         self.latest: dict[StepOnFold, Holder] = {}
+        self._failed: set[StepOnFold] = set()
+
+    def learn(self, news: dict[StepOnFold, Holder | None]) -> None:
+        """A step that once could not be fetched is never counted on again."""
+        for name, holder in news.items():
+            if holder is None or name in self._failed:
+                self._failed.add(name)
+                self.latest.pop(name, None)
+            else:
+                self.latest[name] = holder
 
     def of(self, items: list[PairRef]) -> dict[StepOnFold, Holder]:
         if not self.latest:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
 from cvdist.shortcuts.base import Shortcut
 
@@ -13,8 +14,17 @@ class Cost:
     """What a piece of shared work took and raised, to be told to each pair that reuses it."""
 
     seconds: float = 0.0
-    stored_seconds: float = 0.0  # the part that another worker could save by fetching it
     warnings: dict[Any, Any] = field(default_factory=dict)
+
+
+class FittedElsewhere(BaseEstimator):
+    """Stands for a step of which another worker has sent only the rows, or for one before it, which has none."""
+
+    def fit(self) -> None:
+        """Its presence is how scikit-learn tells an estimator."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
 
 
 @dataclass
@@ -34,9 +44,9 @@ class Level:
     memory: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the next step's shortcuts, by its name
     arrays: dict[str, Any] = field(default_factory=dict)  # `train` and `scored`, for a model that ignores column names
 
-    def step_and_rows(self) -> "Level":
-        """Without what the next step has made of them."""
-        return Level(self.key, self.fitted, self.known, self.train, self.cost, self.scored)
+    @property
+    def was_fetched(self) -> bool:
+        return isinstance(self.fitted, FittedElsewhere)
 
 
 def holds_its_rows(levels: list[Level]) -> bool:

@@ -23,6 +23,7 @@ from cvdist.shortcuts.known import as_array, ignores_column_names, is_known
 from cvdist.shortcuts.quick_scores import quick_score
 from cvdist.worker import captured_warnings
 from cvdist.worker.levels import Cost, Level, holds_its_rows
+from cvdist.worker.step_store import StepExchange
 
 
 class _Impure(Exception):
@@ -53,9 +54,8 @@ class PrefixCache:
         keys: StepKeys,
         scorer: Any,
         shared_work_done: Callable[[], None],
-        exchange: Callable[[list[Level]], bool] | None,
+        exchange: StepExchange | None,
     ) -> Outcome:
-        """`exchange` may pass the levels on to other workers, or replace them with theirs, and says if it tried."""
         if any((fold, each.key) in self._failed for each in keys):
             raise Decline("a shared step could not be fitted")
         if not self._levels or self._levels[0].key != (fold, bool(candidate.stopping)):
@@ -65,14 +65,14 @@ class PrefixCache:
                 self._rows["train"], self._rows["stop"] = candidate.stopping.split(fold.train)
             self._y = {side: fitting.take_rows(self._data.y, rows) for side, rows in self._rows.items()}
         self._scorer, self._outcome, began = scorer, Outcome("ok"), time.perf_counter()
-        if exchange and exchange(self._levels):
-            self._outcome.shared_seconds = time.perf_counter() - began
         steps, self._pipelines = steps_of(candidate, fitting.fit_params_for(self._data, candidate, self._rows["train"]))
         self._steps, self._cut_from, self._stopping = steps, candidate.cut_from, candidate.stopping
+        self._stand_ins = self._allows_stand_ins(keys)
+        if exchange:
+            self._fetch_steps(keys, exchange)
         for depth, (step, key) in enumerate(zip(steps[:-1], keys), start=1):
             self._fit_transformer(depth, step, key)
         del self._levels[len(steps) :]
-        self._stand_ins = self._allows_stand_ins()
         shortcut, model = self._prepare_shortcut(steps[-1], keys[-1], "fit")
         shared_work_done()
         try:
@@ -87,12 +87,24 @@ class PrefixCache:
             self.clear()
             return self.fit_and_score(candidate, fold, keys, scorer, shared_work_done, exchange)
         self._levels[-1].checked_by = shortcut
+        if exchange and self._stand_ins:
+            self._outcome.shared_seconds += exchange.store_from(self._levels)
+            self._outcome.stored_seconds = exchange.seconds_saved(self._levels)
         return self._outcome
 
-    def _allows_stand_ins(self) -> bool:
+    def _fetch_steps(self, keys: StepKeys, exchange: StepExchange) -> None:
+        levels = self._levels
+        held = sum(level.key == key.key for level, key in zip(levels[1:], keys[:-1]))
+        if held and levels[1].was_fetched and not (self._stand_ins and levels[held].scored):
+            del levels[1:]  # it needs the steps themselves, or rows that did not come with them
+            held = 0
+        if self._stand_ins:
+            self._outcome.shared_seconds += exchange.fetch_into(levels, held)
+
+    def _allows_stand_ins(self, keys: StepKeys) -> bool:
         """Whether the scorer can do without the real pipeline, and be given its last step with transformed rows."""
         routes_metadata = bool(self._pipelines and self._data.score_params and get_config()["enable_metadata_routing"])
-        pure = not any(level.key in self._impure for level in self._levels[1:])
+        pure = not any(each.key in self._impure for each in keys[:-1])
         return scorers.sees_only_responses(self._scorer) and pure and not routes_metadata
 
     @contextmanager
@@ -107,7 +119,6 @@ class PrefixCache:
     def _reuse(self, label: str, cost: Cost) -> None:
         self._outcome.reused += (label,)
         self._outcome.reused_seconds += cost.seconds
-        self._outcome.stored_seconds += cost.stored_seconds
         captured_warnings.repeat(cost.warnings)
 
     def _fit_transformer(self, depth: int, step: Step, key: StepKey) -> None:
@@ -266,7 +277,7 @@ class PrefixCache:
         if side not in levels[0].scored:
             levels[0].scored[side] = self._raw(side)
         for before, level in pairwise(levels):
-            if side in level.scored:
+            if side in level.scored or level.was_fetched:
                 continue
             X = _lent(before.scored[side], level.known)
             # Only scikit-learn's scorer of several metrics hands the same rows to the pipeline twice.

@@ -11,7 +11,6 @@ import weakref
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 import cloudpickle
@@ -20,13 +19,15 @@ from tblib import Traceback
 from cvdist import settings, usercode
 from cvdist.compat import fitting
 from cvdist.errors import Decline, InputError
+from cvdist.fingerprint import Fingerprinter
 from cvdist.launcher import ONE_THREAD
 from cvdist.pairs import Batch, Outcome, PairRef, Reply, RoundInputs, Rows, SearchData
 from cvdist.signals import raise_if_asked_to_stop
 from cvdist.worker import captured_warnings, fit_context, opened_files, payload
+from cvdist.worker.held_code import user_code_in
 from cvdist.worker.plain_fit import run_alone
 from cvdist.worker.prefix_cache import PrefixCache
-from cvdist.worker.step_store import StepStore
+from cvdist.worker.step_store import StepExchange, StepStore
 
 TIME_BOX = 1.0  # seconds after which a batch starts no more pairs, so that finished ones get saved
 
@@ -73,6 +74,7 @@ class WorkerState:
         self.caches: dict[int, PrefixCache] = {}
         self.step_store: StepStore | None = None  # where other workers can be reached
         self._unpacked = 0
+        self._user_code: list[Any] | None = None
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,6 +94,7 @@ class WorkerState:
         else:
             for name, numbered in vars(more).items():
                 getattr(self.inputs, name).update(numbered)
+            self._user_code = None
             if self.payloads:
                 fit_context.keep_to_one_thread(more.candidates.values())
 
@@ -153,10 +156,8 @@ class WorkerState:
         if cache.latest and cache.latest[0] == work:
             return _for_an_equivalent(cache.latest[1])
         if step_keys:
-            exchange = None
-            if self.step_store:
-                user = candidate, self.data.scorer
-                exchange = partial(self.step_store.exchange, step_keys, item.fold, batch.holders, user)
+            store = self.step_store
+            exchange = StepExchange(store, item.fold, step_keys, batch.holders, self._code_now) if store else None
             try:
                 outcome = self._scored(
                     item, lambda scorer: cache.fit_and_score(candidate, fold, step_keys, scorer, done, exchange)
@@ -183,6 +184,12 @@ class WorkerState:
         if failure and self._is_sound(outcome):  # otherwise the error was the candidate's own
             outcome.sharing_error = failure
         return outcome
+
+    def _code_now(self) -> str:
+        """The fingerprint of all the user's code in this search, with the values that it reads."""
+        if self._user_code is None:
+            self._user_code = user_code_in((self.data.scorer, list(self.inputs.candidates.values())))
+        return Fingerprinter()(self._user_code)
 
     def _scored(self, item: PairRef, run: Callable[[Any], Outcome]) -> Outcome:
         """A scorer with a `recording` method gives a copy that keeps the predictions and errors that it meets."""

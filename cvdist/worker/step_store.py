@@ -1,7 +1,7 @@
-"""Passing a pipeline's slow steps from worker to worker, so that a slot can take over a group without fitting them.
+"""Passing the rows that leave a slow step from worker to worker, so that a slot can take over a group without it.
 
-Steps travel together with all the steps before them, since an unseeded step would not be the same when fitted again.
-Whatever goes wrong here, the slot fits the steps itself.
+The fitted step itself stays behind, since it might answer differently in another process. So this serves only pairs
+whose scorer needs no more than the last step. Whatever goes wrong here, the slot fits the steps itself.
 """
 
 import io
@@ -11,6 +11,8 @@ import threading
 import time
 import uuid
 import weakref
+from collections.abc import Callable
+from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -18,11 +20,9 @@ import numpy as np
 
 from cvdist.compat import dask as dask_compat
 from cvdist.errors import Decline
-from cvdist.fingerprint import Fingerprinter
 from cvdist.pairs import Holder, StepKeys, StepOnFold
 from cvdist.usercode import is_user_module
-from cvdist.worker.held_code import user_code_in
-from cvdist.worker.levels import Level, holds_its_rows
+from cvdist.worker.levels import FittedElsewhere, Level, holds_its_rows
 
 logger = logging.getLogger(__name__)
 
@@ -30,72 +30,53 @@ SLOW_SECONDS = 0.2
 BYTES_SENT_IN_A_SECOND = 100_000_000
 BYTES_WORTH_A_SECOND = BYTES_SENT_IN_A_SECOND // 4  # of fitting
 MOST_BYTES = 128_000_000
-MOST_TIME_SHARE = 0.1  # of a step's own, for packing it
+MOST_TIME_SHARE = 0.1  # of a step's own, for packing its rows
 
 _stores: "weakref.WeakValueDictionary[str, StepStore]" = weakref.WeakValueDictionary()
 
 
 class _Packed(NamedTuple):
     holder: Holder
-    code: str  # the fingerprint of the user's code, as the fit left it
+    code: str  # the fingerprint of the user's code as the steps left it, unless all are known to leave it alone
     content: bytes
 
 
 class StepStore:
-    """Owns packed copies of the latest slow steps that one worker has fitted for one search."""
+    """Owns packed copies of the rows from the latest slow steps that one worker has fitted for one search."""
 
     def __init__(self) -> None:
         self._name = uuid.uuid4().hex
         self._packed: dict[StepOnFold, _Packed] = {}
         self._tried: set[StepOnFold] = set()
-        self._news: dict[StepOnFold, Holder] = {}
-        self._unreachable: set[str] = set()
+        self._news: dict[StepOnFold, Holder | None] = {}
+        self._unusable: set[str] = set()
         self._pays = True
         self._lock = threading.Lock()
         _stores[self._name] = self
 
-    def news(self) -> dict[StepOnFold, Holder]:
-        """What has been stored since the last call."""
+    def news(self) -> dict[StepOnFold, Holder | None]:
+        """What has been stored since the last call, and with None what could not be fetched."""
         with self._lock:
             news, self._news = self._news, {}
         return news
 
-    def exchange(
-        self, keys: StepKeys, fold: int, holders: dict[StepOnFold, Holder], user: Any, levels: list[Level]
-    ) -> bool:
-        """Before a pair, store the slow steps that it reuses, and fetch into `levels` those that it lacks.
+    def holder_of(self, name: StepOnFold) -> Holder | None:
+        return packed.holder if (packed := self._packed.get(name)) else None
 
-        `user` is all that may hold the user's code: the candidate and the scorer. Returns whether there was work.
-        """
-        names = [(fold, each.key) for each in keys[:-1]]
-        holders = holders | {name: packed.holder for name in names if (packed := self._packed.get(name))}
-        held = sum(level.key == key for level, (_, key) in zip(levels[1:], names))
-        wanted = [name for name in names[held:] if name in holders]
-        if wanted and (fetched := self._fetch(holders[wanted[-1]], wanted[-1], user)):
-            levels[1:], held = fetched, len(fetched)
-        worked = bool(wanted)
-        for depth, name in enumerate(names[:held], start=1):
-            chain, holder = levels[1 : depth + 1], holders.get(name)
-            if holder is None and chain[-1].cost.seconds >= SLOW_SECONDS and self._claim(name):
-                holder, worked = self._store(name, chain, user), True
-            if holder:
-                for level in chain:
-                    level.cost.stored_seconds = level.cost.seconds - holder.size / BYTES_SENT_IN_A_SECOND / depth
-        return worked
-
-    def _claim(self, name: StepOnFold) -> bool:
+    def claim(self, name: StepOnFold) -> bool:
+        """Whether the caller should try to store a step."""
         with self._lock:
             is_new = name not in self._tried
             self._tried.add(name)
         return is_new and self._pays
 
-    def _store(self, name: StepOnFold, chain: list[Level], user: Any) -> Holder | None:
+    def store(self, name: StepOnFold, chain: list[Level], code: str) -> None:
         began, seconds = time.thread_time(), sum(level.cost.seconds for level in chain)
         try:
-            code, content = _pack(chain, user, min(MOST_BYTES, BYTES_WORTH_A_SECOND * seconds))
+            content = _pack(chain, min(MOST_BYTES, BYTES_WORTH_A_SECOND * seconds))
         except (Decline, Exception) as error:
             logger.info("Each slot fits %s for itself: %s", type(chain[-1].fitted).__name__, error)
-            return None
+            return
         finally:
             self._pays &= time.thread_time() - began < MOST_TIME_SHARE * seconds
         holder = Holder(dask_compat.own_address(), self._name, seconds, len(content))
@@ -103,40 +84,83 @@ class StepStore:
             self._packed[name], self._news[name] = _Packed(holder, code, content), holder
             while sum(each.holder.size for each in self._packed.values()) > MOST_BYTES:
                 del self._packed[next(iter(self._packed))]
-        return holder
 
-    def _fetch(self, holder: Holder, name: StepOnFold, user: Any) -> list[Level] | None:
-        if holder.address in self._unreachable:
-            return None
+    def fetch(self, name: StepOnFold, holder: Holder, code: Callable[[], str]) -> list[Level] | None:
+        """None also where a step has changed a value that the user's code reads, such as a global."""
         try:
-            code = user_code_in(user)
-            request = holder.store, name, Fingerprinter()(code)
-            if holder.store in _stores:
-                content = _look_up(*request)
-            else:
-                content = dask_compat.call_on_worker(holder.address, _look_up, request, timeout=holder.seconds)
-            return _Unpickler(content, code).load() if content else None
+            found = None if holder.address in self._unusable else _ask(holder, name)
+            if found and (not found[0] or found[0] == code()):
+                return pickle.loads(found[1])
         except Exception as error:
-            logger.info("This worker fetches no more fitted steps from %s: %r", holder.address, error)
-            self._unreachable.add(holder.address)
-            return None
+            logger.info("This worker fetches no more rows from %s: %r", holder.address, error)
+            self._unusable.add(holder.address)
+        with self._lock:
+            self._news[name] = None
+        return None
 
-    def look_up(self, name: StepOnFold, code: str) -> bytes | None:
-        """None where a fit has changed a value that the user's code reads, such as a global, which would not travel."""
-        packed = self._packed.get(name)
-        return packed.content if packed and packed.code == code else None
-
-
-def _look_up(store: str, name: StepOnFold, code: str) -> bytes | None:
-    return found.look_up(name, code) if (found := _stores.get(store)) else None
+    def look_up(self, name: StepOnFold) -> tuple[str, bytes] | None:
+        return (packed.code, packed.content) if (packed := self._packed.get(name)) else None
 
 
-def _pack(chain: list[Level], user: Any, most_bytes: float) -> tuple[str, bytes]:
-    if any(holds_its_rows(chain[:depth]) for depth in range(1, len(chain) + 1)):
+def _ask(holder: Holder, name: StepOnFold) -> tuple[str, bytes] | None:
+    if holder.store in _stores:
+        return _look_up(holder.store, name)
+    return dask_compat.call_on_worker(holder.address, _look_up, (holder.store, name), timeout=holder.seconds)
+
+
+def _look_up(store: str, name: StepOnFold) -> tuple[str, bytes] | None:
+    return found.look_up(name) if (found := _stores.get(store)) else None
+
+
+@dataclass
+class StepExchange:
+    """One pair's use of its worker's store."""
+
+    store: StepStore
+    fold: int
+    keys: StepKeys
+    holders: dict[StepOnFold, Holder]  # as the driver knows them
+    code: Callable[[], str]  # gives the fingerprint of the user's code, with the values that it reads now
+
+    def _holder_at(self, depth: int) -> Holder | None:
+        name = self.fold, self.keys[depth - 1].key
+        return self.store.holder_of(name) or self.holders.get(name)
+
+    def fetch_into(self, levels: list[Level], held: int) -> float:
+        """Replace a slot's levels where that gives more than the `held` steps. Returns the seconds spent."""
+        for depth in range(len(self.keys) - 1, held, -1):
+            if holder := self._holder_at(depth):
+                began = time.perf_counter()
+                levels[1:] = self.store.fetch((self.fold, self.keys[depth - 1].key), holder, self.code) or levels[1:]
+                return time.perf_counter() - began
+        return 0.0
+
+    def store_from(self, levels: list[Level]) -> float:
+        """After a pair that went well, store its slow steps that others need. Returns the seconds spent."""
+        spent = 0.0
+        for depth, (level, key) in enumerate(zip(levels[1:], self.keys), start=1):
+            is_worth_it = key.is_shared and level.cost.seconds >= SLOW_SECONDS and level.train is not None
+            if is_worth_it and not self._holder_at(depth) and self.store.claim((self.fold, key.key)):
+                began, chain = time.perf_counter(), levels[1 : depth + 1]
+                self.store.store((self.fold, key.key), chain, "" if all(each.known for each in chain) else self.code())
+                spent += time.perf_counter() - began
+        return spent
+
+    def seconds_saved(self, levels: list[Level]) -> float:
+        """By another slot that fetched these steps' rows, instead of fitting them."""
+        for depth in range(len(levels) - 1, 0, -1):
+            if holder := self._holder_at(depth):
+                return sum(level.cost.seconds for level in levels[: depth + 1]) - holder.size / BYTES_SENT_IN_A_SECOND
+        return 0.0
+
+
+def _pack(chain: list[Level], most_bytes: float) -> bytes:
+    if holds_its_rows(chain):
         raise Decline("it keeps its rows")
-    code, file = user_code_in(user), _LimitedFile(most_bytes)
-    _Pickler(file, code).dump([level.step_and_rows() for level in chain])
-    return Fingerprinter()(code), file.getvalue()
+    passed = [Level(level.key, FittedElsewhere(), level.known, cost=level.cost) for level in chain]
+    passed[-1].train, passed[-1].scored = chain[-1].train, chain[-1].scored
+    _ExactPickler(file := _LimitedFile(most_bytes), protocol=5).dump(passed)
+    return file.getvalue()
 
 
 class _LimitedFile(io.BytesIO):
@@ -149,30 +173,10 @@ class _LimitedFile(io.BytesIO):
         return super().write(pickle.PickleBuffer(content).raw())
 
 
-def _code_at(position: int) -> Any:
-    raise pickle.UnpicklingError("only `_Unpickler` has the user's code")
-
-
-class _Pickler(pickle.Pickler):
-    """The user's code travels as its place in a list that both workers have. By value, it would replace theirs."""
-
-    def __init__(self, file: io.BytesIO, code: list[Any]) -> None:
-        super().__init__(file, protocol=5)
-        self._code = code
-
+class _ExactPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType) and is_user_module(value.__module__):
-            return _code_at, (self._code.index(value),)
+            raise Decline("its rows or warnings are of the user's own classes, which may not load elsewhere")
         if isinstance(value, np.ndarray) and value.ndim > 1 and not value.flags.forc:
-            raise Decline("a copy of its arrays would have another layout, and might round differently")
+            raise Decline("a copy of its rows would have another layout, and might round differently")
         return NotImplemented
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, content: bytes, code: list[Any]) -> None:
-        super().__init__(io.BytesIO(content))
-        self._code = code
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return self._code.__getitem__ if found is _code_at else found

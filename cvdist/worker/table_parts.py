@@ -1,6 +1,5 @@
 """The tasks that describe, pick from and put together the parts of a table that stays on the cluster."""
 
-import math
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -43,23 +42,20 @@ def gather(pieces: list[Any], order: np.ndarray | None) -> payload.SharedFrames:
     return _on_disk(table if order is None else take_rows(table, order))
 
 
-def _on_disk(table: Any) -> payload.SharedFrames:
-    from distributed import get_worker
+def part_on_disk(table: Any, start: int, rows: int) -> payload.SharedFrames:
+    return _on_disk(table.iloc[start : start + rows])
 
+
+def _on_disk(table: Any) -> payload.SharedFrames:
     shared = payload.SharedFrames(payload.pack(Rows(table, None)))
-    shared.move_to_disk(get_worker().local_directory)
+    _move_to_disk(shared)
     return shared
 
 
-def parts_on_disk(table: Any, part_bytes: int) -> list[payload.SharedFrames]:
-    from dask.sizeof import sizeof
+def _move_to_disk(shared: payload.SharedFrames) -> payload.OnDisk | None:
+    from distributed import get_worker
 
-    rows = math.ceil(len(table) / math.ceil(sizeof(table) / part_bytes))
-    return [_on_disk(table.iloc[start : start + rows]) for start in range(0, len(table), rows)]
-
-
-def part_at(parts: list[payload.SharedFrames], at: int) -> Any:
-    return rows_in(parts[at])
+    return shared.move_to_disk(get_worker().local_directory)
 
 
 def _stacked(pieces: list[Any]) -> Any:
@@ -79,7 +75,8 @@ def call_on(shared: payload.SharedFrames, function: Callable[[Any], Any]) -> Any
 
 
 def rows_in(shared: payload.SharedFrames) -> Any:
-    return payload.unpack(shared.on_disk or shared.frames).X  # in a mapping of their own, which ends with them
+    """In a mapping of their own, which ends with them. Frames from another worker arrive in memory."""
+    return payload.unpack(_move_to_disk(shared) or shared.frames).X
 
 
 def answer(packed: payload.Frames, method: str, rows: Any) -> np.ndarray:

@@ -20,6 +20,7 @@ from xgboost import XGBRegressor
 import cvdist
 from cvdist.engine import remote_table
 from cvdist.job import on_workers
+from cvdist.worker.payload import SharedFrames
 from tests.commands import outcome, wait_until
 from tests.estimators import Model, notes
 from tests.job.loans import LOGISTIC, loans
@@ -138,6 +139,17 @@ def test_a_job_on_parquet_is_read_by_a_worker(rest, client, tmp_path, monkeypatc
     assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
     assert cvdist.load(tmp_path / "there").summary["notes"] == cvdist.load(tmp_path / "here").summary["notes"]
     assert cvdist.run(tmp_path / "job.toml", tmp_path / "here").summary["pairs"]["computed"] == 0
+
+
+def test_no_worker_keeps_a_copy_of_a_parquet_table_in_memory(client, monkeypatch):
+    def frames_held(dask_worker):
+        return [bool(each.on_disk) for each in dask_worker.data.values() if isinstance(each, SharedFrames)]
+
+    monkeypatch.setattr(remote_table, "PART_BYTES", 4000)
+    table = remote_table.RemoteTable.kept_on_disk(client, client.submit(loans))
+    pd.testing.assert_frame_equal(remote_table.brought(table[np.arange(499, 0, -3)]), loans().iloc[499:0:-3])
+    on_disk = np.concatenate(list(client.run(frames_held).values()))
+    assert len(on_disk) > 10 and all(on_disk)
 
 
 def test_a_table_that_no_worker_can_hold_is_streamed_or_refused(client, monkeypatch, tmp_path):

@@ -9,10 +9,13 @@ import pytest
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
 
 import cvdist
+from cvdist.engine.dask_pool import DaskPool
+from cvdist.engine.dispatch import MOST_TURNS_IN_A_ROW
 from cvdist.engine.step_holders import StepHolders
+from cvdist.pairs import Holder
 from cvdist.worker import step_store
 from tests.commands import wait_until
 from tests.estimators import Model, Step, note, notes
@@ -37,8 +40,6 @@ class SlowStep(TransformerMixin, BaseEstimator):
         self.mean_ = X.mean()
         if self.how == "sets a global":
             LAST_MEAN = self.mean_
-        elif self.how == "cannot be pickled":
-            self.function_ = lambda: 0
         return self
 
     def fit_transform(self, X, y=None):
@@ -65,21 +66,16 @@ class Last(Model):
         return X[:, :4] @ self.coef_ + self.met_ + X.flags.c_contiguous
 
 
-class Shuffle(TransformerMixin, BaseEstimator):
-    def fit(self, X, y=None):
-        self.order_ = np.random.default_rng().permutation(X.shape[1])
-        return self
-
-    def transform(self, X):
-        return np.ascontiguousarray(X[:, self.order_])
+class Other(Last):
+    pass
 
 
-def searched(*steps, log=None, **keywords):
+def searched(*steps, grid=GRID, log=None, **keywords):
     """With no log, it is scikit-learn's search."""
     model = make_pipeline(*steps)
     model.steps.append(("model", Last(seconds=0.1, log=log) if log else Last()))
     search = cvdist.GridSearchCV if log else GridSearchCV
-    found = scores(search(model, GRID, cv=FOLDS, refit=False, **keywords).fit(X, y))
+    found = scores(search(model, grid, cv=FOLDS, refit=False, **keywords).fit(X, y))
     assert not log or len(set(notes(log)) - {""}) == 2, "the second fold was not divided"
     return found
 
@@ -91,20 +87,30 @@ def test_a_worker_takes_over_a_fold_without_fitting_its_slow_step(client, tmp_pa
 
 
 @pytest.mark.slow
-def test_an_unseeded_step_travels_with_the_slow_one_after_it(client, tmp_path):
-    def whole_pipeline(model, X, y):
-        return model.score(X, y)
+def test_the_rows_of_a_slow_step_serve_other_models_and_the_steps_after_it(client, tmp_path):
+    def grid(**given):
+        models = [kind(shrink, **given) for shrink in range(3) for kind in (Last, Other)]
+        return {"standardscaler__with_std": [True, False], "model": models}
 
-    steps = Shuffle(), StandardScaler(), Step(seconds=SLOW, log=tmp_path / "steps")
-    found = searched(*steps, log=tmp_path / "fits", scoring=whole_pipeline)
+    steps = make_pipeline(MinMaxScaler(), Step(seconds=SLOW, log=tmp_path / "steps")), StandardScaler()
+    found = searched(*steps, grid=grid(seconds=0.1, log=tmp_path / "fits"), log=tmp_path / "fits")
     assert len(notes(tmp_path / "steps")) == 2
-    assert_close(found, searched(StandardScaler(), Step()))
+    assert_close(found, searched(make_pipeline(MinMaxScaler(), Step()), StandardScaler(), grid=grid()))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "how", [None, "sets a global", "cannot be pickled", "keeps its rows", "gives a view", "is large"]
-)
+@pytest.mark.parametrize("scoring", [None, lambda model, X, y: model.score(X, y)])
+def test_a_step_that_depends_on_its_process_is_never_called_in_another(scoring, client, tmp_path):
+    class LikeHashing(Step):
+        def transform(self, X):
+            return X * (1 + os.getpid() % 7 + 1 / os.getpid())
+
+    found = searched(LikeHashing(seconds=SLOW), log=tmp_path / "fits", scoring=scoring)
+    assert_close(found, searched(LikeHashing()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("how", [None, "sets a global", "keeps its rows", "gives a view", "is large"])
 def test_a_step_that_would_not_arrive_as_it_was_is_fitted_again(how, tmp_path, monkeypatch):
     cvdist.cross_val_score(Last(seconds=0.3), X, y, n_jobs=2)  # so that both workers are there from the start
     found = searched(SlowStep(how, tmp_path / "steps"), log=tmp_path / "fits", n_jobs=2)
@@ -138,3 +144,26 @@ def test_threads_that_queue_batches_ahead_give_the_same_scores(step_seconds, mak
     assert_close(found, scores(GridSearchCV(make_pipeline(Step(), Model()), grid, cv=3).fit(X, y)))
     assert not step_seconds or len(notes(tmp_path / "steps")) <= 25  # of 360
     wait_until(lambda: not any(client.run(lambda: len(step_store._stores)).values()))
+
+
+@pytest.mark.slow
+def test_batches_that_take_turns_do_not_pile_up_on_the_scheduler(make_client, monkeypatch):
+    client, seen, submit = make_client(n_workers=1, threads_per_worker=2), [], DaskPool.submit
+
+    def counting(*arguments):
+        seen.append(sum(str(key).startswith("cvdist_pairs") for key in list(client.cluster.scheduler.tasks)))
+        submit(*arguments)
+
+    monkeypatch.setattr(DaskPool, "submit", counting)
+    monkeypatch.setattr("cvdist.engine.pending.BATCH_SECONDS", 0.04)
+    model = make_pipeline(Step(seconds=0.1), Model(seconds=0.03))
+    with client.as_current():
+        cvdist.GridSearchCV(model, {"model__shrink": np.arange(100.0)}, cv=2, refit=False).fit(X, y)
+    assert len(seen) > 150 and 10 < max(seen) <= 2 * (MOST_TURNS_IN_A_ROW + 4)
+
+
+def test_a_step_that_could_not_be_fetched_is_not_counted_on_again():
+    holders, holder = StepHolders(), Holder("worker", "", 1.0, 0)
+    for news in ({(0, "a"): holder, (1, "a"): holder}, {(0, "a"): None}, {(0, "a"): holder}):
+        holders.learn(news)
+    assert holders.latest == {(1, "a"): holder}

@@ -20,7 +20,7 @@ def test_random_searches_agree_with_scikit_learn(seeds):
 @pytest.mark.slow
 def test_steps_that_are_packed_and_fetched_give_the_same_scores():
     with passing_steps() as fetched:
-        assert [fault for fault, _ in map(fault_in, range(2, 400, 5)) if fault] == []
+        assert [fault for fault, _ in map(fault_in, range(2, 700, 5)) if fault] == []
     assert sum(fetched) > 40
 
 
