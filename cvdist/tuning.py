@@ -16,8 +16,8 @@ from cvdist import settings
 from cvdist.cluster.choice import for_python
 from cvdist.compat.boosters import library_of
 from cvdist.compat.fitting import count_rows, innermost, last_step, params_for_rows
+from cvdist.engine.dask_inputs import ONE_PASS, brought, is_collection, left_on_cluster, released_after
 from cvdist.engine.evaluator import Evaluator
-from cvdist.engine.remote_table import brought, is_collection, left_on_cluster
 from cvdist.errors import InputError, nearest
 from cvdist.pairs import SearchData
 from cvdist.results import folder
@@ -148,7 +148,7 @@ def tune(
         The winner, its scores and the tables of all candidates.
     """
     changes = {name: value for name, value in (("fast", fast), ("checkpoint", out)) if value is not None}
-    recipes = _recipes(estimator, grid, simpler, preprocess, early_stopping, fit_params)
+    recipes = _recipes(estimator, grid, simpler, preprocess, early_stopping, brought(fit_params))
     if out is not None:
         folder.claim(Path(out))
     if isinstance(test, tuple):
@@ -159,16 +159,21 @@ def tune(
         X, y = arguments.stack(X, test[0]), arguments.stack(brought(y), brought(test[1]))
         test = np.arange(start, start + count)
     (X, kept), messages = arguments.without_kept(X, keep), Messages()
-    X = left_on_cluster(X, [recipe.estimator for recipe in recipes])
+    extras = {"sample_weight": sample_weight, "fit_params": fit_params or None, "early_stopping": early_stopping}
+    extras |= {"preprocess": None if preprocess == "none" else preprocess, "target_transform": target_transform}
+    X = left_on_cluster(X, y, [recipe.estimator for recipe in recipes], extras)
     y, groups, time, sample_weight = map(brought, (y, groups, time, sample_weight))
     X, rows = _rows(X, y, groups, time, sample_weight, _is_classifier(recipes[0]), messages)
     if is_streamed := getattr(X, "is_streamed", False):
-        if preprocess != "none" or target_transform:
-            raise InputError("A table that no worker can hold takes neither preprocess nor target_transform.")
-        messages.notes.append("No worker can hold the table, so each model made one pass of partial_fit over it.")
+        messages.caveats.append(ONE_PASS)
     folds = int(cv) if isinstance(cv, np.integer) else SplitRule.folds if cv is None else cv
     # Weights go to every fit and score, so there is nothing to route.
-    with settings.options(**changes) as options, config_context(enable_metadata_routing=False), checkpointed():
+    with (
+        settings.options(**changes) as options,
+        config_context(enable_metadata_routing=False),
+        checkpointed(),
+        released_after(X),
+    ):
         split = SplitRule(
             arguments.test_rows(test, rows.count), folds, repeats, shuffle, stratify, gap, nested, _seed(random_state)
         )

@@ -33,7 +33,9 @@ def _walltime(value: Any) -> Any:
     """Read "02:30:00", "1-00:00:00" or "2.5h" as seconds."""
     if isinstance(value, str) and (clock := re.fullmatch(r"(?:(\d+)-)?(\d+):(\d\d):(\d\d)", value)):
         return sum(int(part or 0) * unit for part, unit in zip(clock.groups(), (86400, 3600, 60, 1)))
-    return round(settings.seconds(value, 'A walltime, such as "02:00:00" or "2h",'))
+    if isinstance(value, str) and ":" in value:  # two parts are hours and minutes to LSF, minutes and seconds to Slurm
+        raise ValueError('must give hours, minutes and seconds, such as "00:30:00", or a unit, such as "30m"')
+    return round(settings.seconds(value, "A walltime"))
 
 
 def port_range(text: str | None) -> range:
@@ -46,6 +48,12 @@ def _ports(text: str) -> str:
     if not re.fullmatch(r"\d+ ?[-:] ?\d+", text) or not 0 < (ports := port_range(text)).start < ports.stop - 1 < 2**16:
         raise ValueError('must be a range of ports, such as "9000-9100"')
     return f"{ports[0]}-{ports[-1]}"
+
+
+def _namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", text):
+        raise ValueError("must be up to 63 small letters, digits and inner hyphens, as Kubernetes demands")
+    return text
 
 
 Line = Annotated[str, AfterValidator(_one_line)]
@@ -87,7 +95,7 @@ class ClusterSpec(Section):
     key: Line | None = None
     known_hosts: Line | None = None
     image: Line | None = None
-    namespace: Line | None = None
+    namespace: Annotated[str, AfterValidator(_namespace)] | None = None
     volume: Line | None = None
 
     @model_validator(mode="before")

@@ -22,7 +22,7 @@ from typing import Any
 from distributed import KilledWorker
 from sklearn import get_config
 
-from cvdist.cluster.base import Cluster
+from cvdist.cluster.base import FIRST_WAITING_MESSAGE_SECONDS, WAITING_MESSAGE_SECONDS, Cluster
 from cvdist.engine import package_check
 from cvdist.engine.delivery import Delivery
 from cvdist.engine.demand import Backlog, Demand
@@ -42,7 +42,6 @@ POLL_SECONDS = 0.2
 STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
 ALL_PAUSED_SECONDS = 30
 MAX_FAILED_DELIVERIES = 4
-FIRST_WAITING_MESSAGE_SECONDS = 5
 
 
 def _by_value() -> Callable[..., Any]:
@@ -146,13 +145,10 @@ class DaskPool:
                 "child processes."
             )
         if waited > self._worker_timeout:
-            raise RunError(
-                f"No worker came within {self._worker_timeout:g} s, while waiting for {self._cluster.awaiting()}. "
-                "Check that workers start and can reach the scheduler, or raise worker_timeout."
-            )
+            raise self._cluster.no_worker_error(self._worker_timeout)
         if waited > self._next_message:
-            print(f"Waiting for {self._cluster.awaiting()} ({waited:.0f} s so far)", file=sys.stderr, flush=True)
-            self._next_message += 60
+            self._cluster.say_it_waits(waited)
+            self._next_message += WAITING_MESSAGE_SECONDS
 
     def close(self) -> None:
         if self._watcher is not None:

@@ -1,61 +1,24 @@
 """A table that stays on the cluster. The driver knows its shape, and chooses its rows by position."""
 
 import math
-import sys
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
-from cvdist.cluster.base import active_cluster
-from cvdist.compat.fitting import innermost
 from cvdist.errors import InputError
 from cvdist.fingerprint import Fingerprinter
-from cvdist.launcher import IDLE_PROCESS_BYTES
 from cvdist.worker import payload, table_parts
 from cvdist.worker.held_code import HeldCode
 
-COPIES_IN_A_FIT = 2.0  # the table, and one fold of it
 PART_BYTES = 50_000_000
-
-
-def is_collection(value: Any) -> bool:
-    return "dask" in sys.modules and hasattr(value, "__dask_graph__")
-
-
-def brought(value: Any) -> Any:
-    """The value in the driver's memory."""
-    if isinstance(value, RemoteTable):
-        return value.client.submit(table_parts.rows_in, value.gathered, pure=False).result()
-    return value.compute() if is_collection(value) else value
-
-
-def left_on_cluster(X: Any, estimators: list[Any]) -> Any:
-    """A Dask collection as a `RemoteTable`, where a client is active. Anything else as it is in memory."""
-    if not is_collection(X) or (cluster := active_cluster()) is None:
-        return brought(X)
-    parts = (X.rechunk({1: -1}) if getattr(X, "numblocks", ())[1:] not in ((), (1,)) else X).to_delayed()
-    table = RemoteTable.of(cluster.client, parts if isinstance(parts, list) else parts.ravel().tolist())
-    limits = [each["memory_limit"] for each in cluster.client.scheduler_info(n_workers=-1)["workers"].values()]
-    needed, limit = COPIES_IN_A_FIT * table.nbytes + IDLE_PROCESS_BYTES, min(filter(None, limits), default=np.inf)
-    if needed <= limit:
-        return table
-    if lacking := [
-        type(step).__name__ for model in estimators for step in steps_in(model) if not hasattr(step, "partial_fit")
-    ]:
-        raise InputError(
-            f"The table takes {table.nbytes / 1e9:.2f} GB, so a worker needs about {needed / 1e9:.2f} GB to fit "
-            f"{type(innermost(estimators[0])[0]).__name__} on a fold of it, and has {limit / 1e9:.2f} GB. Give the "
-            f"workers more memory, sample the rows, or use only steps that have partial_fit, which {lacking[0]} lacks."
-        )
-    return replace(table, is_streamed=True)
-
-
-def steps_in(model: Any) -> list[Any]:
-    steps = [step for _, step in getattr(model, "steps", [("", model)])]
-    return [step for step in steps if step is not None and not isinstance(step, str)]
+_OUT_OF_REACH = (
+    "X stays on the cluster, so its {} cannot be read here. Give a splitter what it needs as groups, "
+    "or pass a list of splits as cv, or call compute() on X first."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +33,7 @@ class RemoteTable:
     nbytes: int
     rows: np.ndarray | None = None
     is_streamed: bool = False  # too large for a worker, so models learn from one partition at a time
+    held: WeakSet[Any] = field(default_factory=WeakSet)  # the futures that it and every choice of its rows have made
 
     @classmethod
     def of(cls, client: Any, parts: list[Any]) -> "RemoteTable":
@@ -89,7 +53,7 @@ class RemoteTable:
         store = partial(table_parts.part_on_disk, rows=rows)
         here = {"workers": client.who_has(table)[table.key], "allow_other_workers": True}  # or each would get it all
         stored = [client.submit(store, table, start, pure=False, **here) for start in range(0, length, rows)]
-        return cls.of(client, list(map(delayed(table_parts.rows_in), stored)))
+        return replace(cls.of(client, list(map(delayed(table_parts.rows_in), stored))), held=WeakSet(stored))
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
@@ -113,8 +77,13 @@ class RemoteTable:
     def __getitem__(self, rows: Any) -> "RemoteTable":
         if isinstance(rows, tuple) and rows[1:] != (...,):
             raise InputError("A model of pairwise values needs its matrix in memory. Call compute() on X first.")
-        every = np.arange(len(self)) if self.rows is None else self.rows
-        return replace(self, rows=every[rows[0] if isinstance(rows, tuple) else rows])
+        chosen = rows[0] if isinstance(rows, tuple) else rows
+        if not isinstance(chosen, slice) and np.asarray(chosen).dtype.kind in "OU":
+            raise InputError(_OUT_OF_REACH.format(repr(chosen)))
+        return replace(self, rows=(np.arange(len(self)) if self.rows is None else self.rows)[chosen])
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(_OUT_OF_REACH.format(name))
 
     def pieces(self) -> tuple[list[Any], list[np.ndarray]]:
         """The chosen rows of each partition that has some, and where those stand among the chosen."""
@@ -124,7 +93,8 @@ class RemoteTable:
         order = np.argsort(rows, kind="stable")
         places = np.split(order, np.searchsorted(rows[order], self.starts[1:-1]))
         found = [(at, each) for at, each in enumerate(places) if len(each)]
-        chosen = [np.bincount(rows[each] - self.starts[at]).astype(np.uint8) for at, each in found]  # small to send
+        chosen = [np.bincount(rows[each] - self.starts[at]) for at, each in found]
+        chosen = [counts.astype(np.min_scalar_type(counts.max())) for counts in chosen]  # small to send
         pieces = [
             delayed(table_parts.piece)(self.parts[at], self.digests[at], counts)
             for (at, _), counts in zip(found, chosen)
@@ -138,7 +108,14 @@ class RemoteTable:
 
         pieces, places = self.pieces()
         order = np.argsort(np.concatenate(places))
-        return self.client.compute(delayed(table_parts.gather)(pieces, None if (np.diff(order) == 1).all() else order))
+        gather = delayed(table_parts.gather)(pieces, None if (np.diff(order) == 1).all() else order)
+        self.held.add(future := self.client.compute(gather))
+        return future
+
+    def release(self) -> None:
+        """Free the workers now, rather than when Python next collects cycles. The table is of no use afterwards."""
+        for future in list(self.held):
+            future.release()
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """The result of calling a function on the chosen rows, where they are."""

@@ -4,18 +4,18 @@ The driver's threads direct the fits, which dask-ml turns into chains of tasks.
 """
 
 import warnings
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import dask
 import dask.array as da
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
 from sklearn.metrics import accuracy_score, r2_score
 
+from cvdist.engine.dask_inputs import steps_in
 from cvdist.engine.pool import Event, JoblibPool
-from cvdist.engine.remote_table import RemoteTable, steps_in
+from cvdist.engine.remote_table import RemoteTable
 from cvdist.pairs import Candidate, RoundInputs, SearchData
 
 _RESPONSES = ("predict", "predict_proba", "predict_log_proba", "decision_function")
@@ -27,11 +27,9 @@ class Streamed(BaseEstimator):
     def __init__(self, model: Any) -> None:
         self.model = model
 
-    def fit(self, X: RemoteTable, y: Any, **params: Any) -> "Streamed":
+    def fit(self, X: RemoteTable, y: Any) -> "Streamed":
         with warnings.catch_warnings(action="ignore"):
             from dask_ml.wrappers import Incremental
-        if params:
-            raise ValueError("A table that is larger than a worker's memory takes no weights or fit parameters.")
         self.streamed_model_, (pieces, places) = clone(self.model), X.pieces()
         targets = np.asarray(y)[np.concatenate(places)]
         chunks = tuple(map(len, places))
@@ -55,6 +53,8 @@ class Streamed(BaseEstimator):
         return found
 
     def score(self, X: RemoteTable, y: Any) -> float:
+        if not (is_classifier(self.model) or is_regressor(self.model)):
+            raise ValueError("With partial_fit, a model that is neither a classifier nor a regressor needs scoring.")
         return (accuracy_score if is_classifier(self.model) else r2_score)(y, self.predict(X))
 
     def __sklearn_tags__(self) -> Any:
@@ -70,7 +70,7 @@ class StreamingPool(JoblibPool):
     """Runs each pair on a thread of the driver, with a `Streamed` model."""
 
     def __init__(self, data: SearchData) -> None:
-        super().__init__(replace(data, inspect=lambda *_: {}), max(1, len(data.X.client.nthreads()) // 2), "threading")
+        super().__init__(data, max(1, len(data.X.client.nthreads()) // 2), "threading")
 
     def add(self, inputs: RoundInputs) -> None:
         streamed = {number: Candidate(Streamed(each.build())) for number, each in inputs.candidates.items()}

@@ -14,7 +14,7 @@ from cvdist.errors import InputError, nearest
 from cvdist.job.spec import Job, JobSpec, ModelSpec, StepSpec
 from cvdist.job.table import JobTable
 from cvdist.job.toml_text import validate
-from cvdist.search.space import ModelSpace
+from cvdist.search.space import ModelSpace, check_names
 from cvdist.workflow.choosing.one_se import LARGER_IS_SIMPLER, SMALLER_IS_SIMPLER
 from cvdist.workflow.models.building import MODEL, PREPROCESS, ModelRecipe, SpaceBuilder
 from cvdist.workflow.scoring.scorers import import_object
@@ -92,7 +92,10 @@ def checked_estimators(job: Job) -> dict[str, Any]:
     try:
         estimators = final_estimators(job.spec.models)
         for name, model in job.spec.models.items():
-            _recipe(name, model, estimators[name], set())
+            recipe = _recipe(name, model, estimators[name], set())
+            for grid in recipe.grids:
+                names = [each for each in grid if each.split("__")[0] != PREPROCESS]  # that step depends on the data
+                check_names(name, recipe.estimator, names, recipe.paths)
     except InputError as error:
         quoted = re.search(r'"[^"]+"', str(error))
         lines = [(at, line) for at, line in enumerate(job.text.split("\n"), start=1) if quoted and quoted[0] in line]

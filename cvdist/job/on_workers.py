@@ -7,7 +7,6 @@ from typing import Any
 
 from cvdist.cluster.base import Finder
 from cvdist.engine.remote_table import RemoteTable
-from cvdist.errors import RunError
 from cvdist.job.dataset import test_file_of
 from cvdist.job.spec import Job
 from cvdist.job.table import JobTable
@@ -28,10 +27,7 @@ def read_where_it_stays(
     if cluster.scratch:
         return None
     client = cluster.client
-    try:  # as a task, so that an adaptive cluster starts a worker for it
-        client.submit(bool, pure=False).result(timeout)
-    except TimeoutError:
-        raise RunError(f"No worker came within {timeout:g} s, while waiting for {cluster.awaiting()}.") from None
+    cluster.wait_for_a_worker(timeout)
     if any(seen != files for seen in client.run(_files_in, paths, on_error="return").values()):
         return None
     whole = client.submit(read, pure=False)

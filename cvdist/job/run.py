@@ -95,6 +95,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     began = time.perf_counter()
     from sklearn import config_context
 
+    from cvdist.engine.dask_inputs import released_after
     from cvdist.engine.evaluator import Evaluator
     from cvdist.engine.journal import Journal, is_ours
     from cvdist.job.earlier_split import note_choice
@@ -113,6 +114,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
             job, journal, partial(read_where_it_stays, find_cluster=find_cluster, timeout=options.worker_timeout)
         )
         experiment, journal = prepared.experiment, journal or stack.enter_context(Journal(out))
+        stack.enter_context(released_after(experiment.X))
         note_choice(journal, prepared.table.split_key, vars(prepared.table.choice))
         with Status(out).kept() as status:
             if talk:

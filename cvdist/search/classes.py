@@ -20,7 +20,7 @@ from cvdist.compat.patch_parallel import (
     rebind,
     refitting,
 )
-from cvdist.engine.remote_table import brought, left_on_cluster
+from cvdist.engine.dask_inputs import brought, left_on_cluster
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 from cvdist.search.refit import refit_for
@@ -34,8 +34,8 @@ class _OnEngine(BaseSearchCV):
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Any:
         check_size(self._count_candidates(), self.cv if type(self.cv) is int else getattr(self.cv, "n_splits", 1) or 1)
-        options, X = settings.current.get(), left_on_cluster(X, [self.estimator])
-        y, params = brought(y), {name: brought(value) for name, value in params.items()}
+        options, X = settings.current.get(), left_on_cluster(X, y, [self.estimator], params)
+        y, params = brought(y), brought(params)
         with checkpointed(), ExitStack() as stack:
             stack.callback(refitting.reset, refitting.set(refit_for(self.estimator, X, self.n_jobs)))
             if options.race or options.fast or options.time_budget:  # skipped pairs are NaN by design

@@ -8,7 +8,7 @@ from typing import Any
 from sklearn import model_selection
 
 from cvdist.compat.patch_parallel import rebind, refitting
-from cvdist.engine.remote_table import brought, is_collection, left_on_cluster
+from cvdist.engine.dask_inputs import brought, holds_collection, left_on_cluster
 from cvdist.search.checkpoint import checkpointed
 from cvdist.search.parallel import EngineParallel
 
@@ -18,11 +18,10 @@ def _on_engine(original: Any, **names: Any) -> Any:
 
     @functools.wraps(original)
     def function(*arguments: Any, **keywords: Any) -> Any:
-        if any(map(is_collection, [*arguments, *keywords.values()])):
+        if holds_collection([arguments, keywords]):
             given = inspect.signature(original).bind(*arguments, **keywords).arguments
-            X, params = left_on_cluster(given.pop("X"), [given["estimator"]]), given.get("params")
-            arguments, keywords = (), {name: brought(value) for name, value in given.items()} | {"X": X}
-            keywords |= {"params": {name: brought(value) for name, value in params.items()}} if params else {}
+            X = left_on_cluster(given.pop("X"), given.get("y"), [given["estimator"]], given.get("params") or {})
+            arguments, keywords = (), brought(dict(given)) | {"X": X}
         with checkpointed(), ExitStack() as stack:
             stack.callback(refitting.reset, refitting.set(None))  # that of a search around this call
             return rebound(*arguments, **keywords)

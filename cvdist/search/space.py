@@ -2,6 +2,7 @@
 
 import inspect
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -92,18 +93,7 @@ class ModelSpace:
         self._fingerprint = Fingerprinter()
         self.params_of: dict[Candidate, dict[str, Any]] = {}
         for grid in self.grids:
-            self._check_names(grid)
-
-    def _check_names(self, grid: dict[str, Any]) -> None:
-        known = self.estimator.get_params()
-        for name in grid:
-            step, _, own = (path := self.paths.get(name, name)).rpartition("__")
-            owner = known.get(step, self.estimator)
-            swapped = any(name.startswith(f"{other}__") for other in grid)  # its owner is itself in the grid
-            accepted = inspect.signature(type(owner)).parameters if library_of(owner) == "catboost" else ()
-            if path not in known and own not in accepted and not swapped and not takes_any_keyword(owner):
-                spelled = [*(each.removeprefix(path.removesuffix(name)) for each in known), *accepted]
-                raise InputError(f"The model {self.name} has no parameter {name!r}. {nearest(name, spelled)}")
+            check_names(self.name, self.estimator, grid, self.paths)
 
     def candidate(self, params: dict[str, Any]) -> Candidate:
         """Always the same object for the same values, so that rounds and outer folds can share work."""
@@ -171,3 +161,15 @@ def _seeded(value: Any, seed: int | None) -> Any:
         name for name, each in value.get_params().items() if each is None and name.split("__")[-1] == "random_state"
     ]
     return clone(value).set_params(**dict.fromkeys(unset, seed)) if unset else clone(value)
+
+
+def check_names(model: str, estimator: Any, grid: Collection[str], paths: dict[str, str]) -> None:
+    known = estimator.get_params()
+    for name in grid:
+        step, _, own = (path := paths.get(name, name)).rpartition("__")
+        owner = known.get(step, estimator)
+        swapped = any(name.startswith(f"{other}__") for other in grid)  # its owner is itself in the grid
+        accepted = inspect.signature(type(owner)).parameters if library_of(owner) == "catboost" else ()
+        if path not in known and own not in accepted and not swapped and not takes_any_keyword(owner):
+            spelled = [*(each.removeprefix(path.removesuffix(name)) for each in known), *accepted]
+            raise InputError(f"The model {model} has no parameter {name!r}. {nearest(name, spelled)}")

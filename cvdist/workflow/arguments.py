@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cvdist.engine.remote_table import brought, is_collection
+from cvdist.engine.dask_inputs import brought, is_collection
 from cvdist.errors import InputError, nearest
 
 

@@ -1,7 +1,9 @@
 """Clusters that grow and shrink, and data that goes from worker to worker or never leaves them."""
 
+import gc
 import os
 import threading
+from operator import attrgetter, itemgetter
 
 import dask.array as da
 import dask.dataframe as dd
@@ -12,13 +14,15 @@ import pytest
 from catboost import CatBoostRegressor
 from distributed.comm import tcp
 from lightgbm import LGBMRegressor
+from sklearn.cluster import MiniBatchKMeans
 from sklearn.linear_model import LogisticRegression, Ridge, SGDRegressor
+from sklearn.model_selection import KFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import cvdist
-from cvdist.engine import remote_table
+from cvdist.engine import dask_inputs, remote_table
 from cvdist.job import on_workers
 from cvdist.worker.payload import SharedFrames
 from tests.commands import outcome, wait_until
@@ -105,8 +109,44 @@ def test_rows_are_picked_on_a_new_worker_that_is_still_importing_pandas(make_cli
 
     with (client := make_client(n_workers=1, threads_per_worker=1)).as_current():
         client.run(import_slowly)
-        table = remote_table.left_on_cluster(da.eye(6, chunks=3), [])
-        assert_close(remote_table.brought(table[[4, 0]]), np.eye(6)[[4, 0]])
+        table = dask_inputs.left_on_cluster(da.eye(6, chunks=3), None, [], {})
+        assert_close(dask_inputs.brought(table[[4] + [0] * 300]), np.eye(6)[[4] + [0] * 300])
+
+
+def test_a_collection_on_a_cluster_without_workers_says_what_it_waits_for(make_client, capsys):
+    X = da.ones((20, 2))
+    with make_client(n_workers=0).as_current(), cvdist.options(worker_timeout=0.4):
+        for given in (X, np.ones((20, 2))):
+            with pytest.raises(cvdist.RunError, match=r"No worker came within 0\.4 s"):
+                cvdist.cross_val_score(Ridge(), given, X[:, 0])
+            assert "Waiting for a worker" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_collections_among_the_fit_parameters_and_what_is_left_on_the_workers(client):
+    def found(table):
+        X, y = table[["income", "row"]].fillna(0), table["row"] % 7
+        search = cvdist.GridSearchCV(XGBRegressor(n_estimators=9, early_stopping_rounds=1), {}, cv=2, refit=False)
+        tuned = cvdist.tune(Ridge(), {}, X, y, cv=2, fit_params={"sample_weight": 1 + table["row"]})
+        return [search.fit(X, y, eval_set=[(X, y)], verbose=False).best_score_, tuned.best_score]
+
+    gc.disable()
+    try:
+        assert_close(found(dd.from_pandas(loans(), npartitions=3)), found(loans()))
+        wait_until(lambda: not any(str(key).startswith("gather") for key in list(client.cluster.scheduler.tasks)), 5)
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("read", [itemgetter("row"), attrgetter("index")])
+def test_a_splitter_that_reads_a_table_on_the_cluster_is_told_what_to_do(read, client):
+    class ByColumn(KFold):
+        def split(self, X, y=None, groups=None):
+            return super().split(read(X))
+
+    table = dd.from_pandas(loans(), npartitions=2)
+    with pytest.raises((cvdist.InputError, AttributeError), match=r"stays on the cluster.*as groups"):
+        cvdist.cross_val_score(Ridge(), table[["row"]], table["row"], cv=ByColumn())
 
 
 def test_a_dask_frame_with_groups_weights_and_preprocessing(client, tmp_path):
@@ -147,26 +187,36 @@ def test_no_worker_keeps_a_copy_of_a_parquet_table_in_memory(client, monkeypatch
 
     monkeypatch.setattr(remote_table, "PART_BYTES", 4000)
     table = remote_table.RemoteTable.kept_on_disk(client, client.submit(loans))
-    pd.testing.assert_frame_equal(remote_table.brought(table[np.arange(499, 0, -3)]), loans().iloc[499:0:-3])
+    pd.testing.assert_frame_equal(dask_inputs.brought(table[np.arange(499, 0, -3)]), loans().iloc[499:0:-3])
     on_disk = np.concatenate(list(client.run(frames_held).values()))
     assert len(on_disk) > 10 and all(on_disk)
 
 
 def test_a_table_that_no_worker_can_hold_is_streamed_or_refused(client, monkeypatch, tmp_path):
-    monkeypatch.setattr(remote_table, "COPIES_IN_A_FIT", 1e9)
+    monkeypatch.setattr(dask_inputs, "COPIES_IN_A_FIT", 1e9)
     X = da.random.default_rng(0).normal(size=(900, 5), chunks=(300, 5))
     y, model = (X[:, 0] * 3).compute(), make_pipeline(StandardScaler(), SGDRegressor(random_state=0))
     with pytest.raises(cvdist.InputError, match=r"a worker needs about .* GB to fit Model"):
         cvdist.tune(Model(log=tmp_path / "log"), {}, X, y)
     assert not notes(tmp_path / "log")
-    search = cvdist.GridSearchCV(model, {"sgdregressor__alpha": [1e-4, 10]}, cv=3).fit(X, y)
+    with (
+        pytest.raises(cvdist.InputError, match="leave out sample_weight and fit_timeout"),
+        cvdist.options(fit_timeout=1),
+    ):
+        cvdist.tune(model, {}, X, y, sample_weight=y**2)
+    with pytest.raises(cvdist.InputError, match="give a target"):
+        cvdist.cross_val_score(MiniBatchKMeans(2), X)
+    with pytest.warns(UserWarning, match="one pass of partial_fit"):
+        search = cvdist.GridSearchCV(model, {"sgdregressor__alpha": [1e-4, 10]}, cv=3).fit(X, y)
+        tuned = cvdist.tune(model, {}, X, y)
+    assert "Caution: A worker has too little memory" in str(tuned) and "could not" not in str(tuned.summary["notes"])
     scaler, learner, rows = StandardScaler(), SGDRegressor(random_state=0), X.compute()
     for part in (slice(300, 600), slice(600, 900)):
         scaler.partial_fit(rows[part])
     for part in (slice(300, 600), slice(600, 900)):
         learner.partial_fit(scaler.transform(rows[part]), y[part])
     assert scores(search)[0, 0] == pytest.approx(learner.score(scaler.transform(rows[:300]), y[:300]), abs=1e-12)
-    assert search.score(rows, y) > 0.9 and cvdist.tune(model, {}, X, y).test_score > 0.9
+    assert search.score(rows, y) > 0.9 and tuned.test_score > 0.9
 
 
 @pytest.mark.slow

@@ -155,6 +155,19 @@ def test_lsf_gets_memory_in_the_sites_unit_and_an_account_in_one_pair_of_quotes(
     assert lines.count(f"#BSUB -M {amount}") == lines.count('#BSUB -P "my lab"') == 2
 
 
+@pytest.mark.parametrize(
+    ("cluster", "message"),
+    [
+        ('kind = "slurm"\nwalltime = "30:00"', "must give hours, minutes and seconds"),
+        ('kind = "kubernetes"\nimage = "a"\nnamespace = "Team_A"', "small letters"),
+        ('kind = "lsf"\n[models.b]\nclass = "sklearn.linear_model.Ridge"\ngrid.alfa = [1]', "no parameter 'alfa'"),
+    ],
+)
+def test_a_dry_run_refuses_what_the_cluster_would(cluster, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        dry_run(tmp_path, cluster)
+
+
 def test_a_dry_run_checks_the_job_and_shows_the_worker_script_and_the_totals(tmp_path):
     printed = dry_run(tmp_path, 'kind = "pbs"\nworkers = 16\nprocesses = 8\nmemory = "2GB"\nwalltime = "3h"')
     assert printed.splitlines().count("#PBS -S /bin/bash") == 2

@@ -102,6 +102,8 @@ class Experiment:
     @cached_property
     def inspected_folds(self) -> list[Fold]:
         """Those on which the winner is fitted again, for its details. On a large table, one says enough."""
+        if getattr(self.X, "is_streamed", False):
+            return []
         return self.folds[-1:] if len(self.train) > SMALL_TABLE else self.folds[:MAX_INSPECTED_FOLDS]
 
     @cached_property
@@ -113,7 +115,7 @@ class Experiment:
         return self.outputs.importance and has_columns(self.X_train) and not (self.metrics.pooled or pairwise)
 
     def _inspector(self) -> Inspector:
-        folds = len(self.inspected_folds)
+        folds = max(1, len(self.inspected_folds))
         pairs = min(3, sum(map(self.candidates_in, self.spaces))) * len(self.folds)  # more may be shared or dropped
         return Inspector(
             self.metrics, self.split.seed, math.ceil(3 / folds) if self.has_importance else 0, 0.1 * pairs / folds

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from cvdist.engine.dask_inputs import brought
 from cvdist.engine.evaluator import Evaluator
-from cvdist.engine.remote_table import brought
 from cvdist.engine.saved_pairs import SavedPairs, size_of
 from cvdist.errors import RunError, cause_of
 from cvdist.pairs import Fold, Outcome, Pair, SearchData

@@ -10,8 +10,8 @@ import numpy as np
 
 from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import may_score_labels, sees_only_responses
+from cvdist.engine.dask_inputs import brought
 from cvdist.engine.evaluator import Evaluator
-from cvdist.engine.remote_table import brought
 from cvdist.errors import RunError, cause_of
 from cvdist.pairs import Candidate, Fold, Outcome, Pair
 from cvdist.search import bayes, hyperband

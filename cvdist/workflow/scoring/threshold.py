@@ -12,7 +12,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 from cvdist.compat.fitting import take_rows
 from cvdist.compat.scorers import parts_of
-from cvdist.engine.remote_table import brought
+from cvdist.engine.dask_inputs import brought
 from cvdist.errors import RunError
 from cvdist.workflow.config import RowMetadata
 from cvdist.workflow.scoring.bootstrap_metrics import form_of
