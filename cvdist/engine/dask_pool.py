@@ -17,6 +17,7 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 from distributed import KilledWorker
@@ -220,7 +221,8 @@ class DaskPool:
         usable = {n: link.threads for n, link in self._links.items() if not link.paused and n not in self._refused}
         if usable != self._threads:
             self._threads = usable
-            self._slots = [Slot(name, at, can_queue=True) for name, count in usable.items() for at in range(count)]
+            slots = (Slot(name, at, can_queue=True) for name, count in usable.items() for at in range(count))
+            self._slots = sorted(slots, key=attrgetter("number"))  # so that a few pairs are spread over the workers
             self._events.put(None)
 
     def _drop(self, address: str) -> None:

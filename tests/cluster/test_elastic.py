@@ -61,6 +61,11 @@ def test_an_adaptive_cluster_sees_the_demand_grows_and_shrinks(minimum, make_cli
     wait_until(lambda: len(scheduler.workers) == minimum and not scheduler.tasks, 20)
 
 
+def test_fewer_pairs_than_threads_are_spread_over_the_workers(make_client, data):
+    with make_client(n_workers=3, **IN_THIS_PROCESS | {"threads_per_worker": 4}).as_current():
+        assert cvdist.tune(Ridge(), {}, *data, cv=3).pairs["worker"].nunique() == 3
+
+
 @pytest.fixture
 def traffic(monkeypatch):
     """The bytes that this process writes and reads. It only counts."""
