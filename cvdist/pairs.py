@@ -229,7 +229,7 @@ class Holder(NamedTuple):
 
     address: str
     store: str
-    seconds: float  # that fitting it takes, and so the longest that it is worth waiting for
+    seconds: float  # that fitting it takes
     size: int  # in bytes
 
 

@@ -4,15 +4,11 @@ import asyncio
 import logging
 import sys
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from cvdist.compat import dask as dask_compat
-from cvdist.errors import RunError
-
-FIRST_WAITING_MESSAGE_SECONDS, WAITING_MESSAGE_SECONDS = 5, 60
 
 
 class Cluster:
@@ -26,31 +22,6 @@ class Cluster:
 
     def awaiting(self) -> str:
         return f"a worker to join the scheduler at {self.client.scheduler.address}"
-
-    def say_it_waits(self, seconds: float) -> None:
-        print(f"Waiting for {self.awaiting()} ({seconds:.0f} s so far)", file=sys.stderr, flush=True)
-
-    def no_worker_error(self, timeout: float) -> RunError:
-        return RunError(
-            f"No worker came within {timeout:g} s, while waiting for {self.awaiting()}. "
-            "Check that workers start and can reach the scheduler, or raise worker_timeout."
-        )
-
-    def wait_for_a_worker(self, timeout: float) -> None:
-        """With a task that waits, so that an adaptive cluster starts one."""
-        if self.client.nthreads():
-            return
-        task, waited = self.client.submit(bool, pure=False), 0.0
-        pause = min(FIRST_WAITING_MESSAGE_SECONDS, timeout / 2)
-        while True:
-            with suppress(TimeoutError):
-                task.result(pause)
-                return
-            if (waited := waited + pause) >= timeout:
-                task.release()
-                raise self.no_worker_error(timeout)
-            self.say_it_waits(waited)
-            pause = min(WAITING_MESSAGE_SECONDS, timeout - waited)
 
     def is_complete(self, workers: int) -> bool:
         """False while more workers are expected at any moment."""

@@ -9,9 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from cvdist import settings
-from cvdist.cluster.base import Cluster, active_cluster
+from cvdist.cluster.base import active_cluster
 from cvdist.compat.fitting import innermost
 from cvdist.engine.remote_table import RemoteTable
+from cvdist.engine.worker_wait import WorkerWait
 from cvdist.errors import InputError
 from cvdist.launcher import IDLE_PROCESS_BYTES
 from cvdist.worker import table_parts
@@ -39,19 +40,18 @@ def holds_collection(value: Any) -> bool:
 def brought(value: Any) -> Any:
     """The value in the driver's memory."""
     if isinstance(value, RemoteTable):
-        return value.client.submit(table_parts.rows_in, value.gathered, pure=False).result()
+        return value.wait.result_of(value.client.submit(table_parts.rows_in, value.gathered, pure=False))
     if not holds_collection(value):
         return value
     if is_collection(value):
-        _cluster_with_a_worker()
-        return value.compute()
+        wait = _wait_on_active_cluster()
+        return wait.result_of(wait.cluster.client.compute(value)) if wait else value.compute()
     return dict(zip(value, map(brought, value.values()))) if type(value) is dict else type(value)(map(brought, value))
 
 
-def _cluster_with_a_worker() -> Cluster | None:
-    if cluster := active_cluster():
-        cluster.wait_for_a_worker(settings.current.get().worker_timeout)
-    return cluster
+def _wait_on_active_cluster() -> WorkerWait | None:
+    cluster = active_cluster()
+    return WorkerWait(cluster, settings.current.get().worker_timeout) if cluster else None
 
 
 def left_on_cluster(X: Any, y: Any, estimators: list[Any], extras: dict[str, Any]) -> Any:
@@ -59,11 +59,11 @@ def left_on_cluster(X: Any, y: Any, estimators: list[Any], extras: dict[str, Any
 
     `extras` are the caller's other arguments that one pass of `partial_fit` could not heed.
     """
-    if not is_collection(X) or (cluster := _cluster_with_a_worker()) is None:
+    if not is_collection(X) or (wait := _wait_on_active_cluster()) is None:
         return brought(X)
     parts = (X.rechunk({1: -1}) if getattr(X, "numblocks", ())[1:] not in ((), (1,)) else X).to_delayed()
-    table = RemoteTable.of(cluster.client, parts if isinstance(parts, list) else parts.ravel().tolist())
-    limits = [each["memory_limit"] for each in cluster.client.scheduler_info(n_workers=-1)["workers"].values()]
+    table = RemoteTable.of(wait, parts if isinstance(parts, list) else parts.ravel().tolist())
+    limits = [each["memory_limit"] for each in table.client.scheduler_info(n_workers=-1)["workers"].values()]
     needed, limit = COPIES_IN_A_FIT * table.nbytes + IDLE_PROCESS_BYTES, min(filter(None, limits), default=math.inf)
     if needed <= limit:
         return table

@@ -23,13 +23,14 @@ from typing import Any
 from distributed import KilledWorker
 from sklearn import get_config
 
-from cvdist.cluster.base import FIRST_WAITING_MESSAGE_SECONDS, WAITING_MESSAGE_SECONDS, Cluster
+from cvdist.cluster.base import Cluster
 from cvdist.engine import package_check
 from cvdist.engine.delivery import Delivery
 from cvdist.engine.demand import Backlog, Demand
 from cvdist.engine.pinned_tasks import PinnedTasks, Submission
 from cvdist.engine.pool import Event, Slot
 from cvdist.engine.remote_table import RemoteTable
+from cvdist.engine.worker_wait import POLL_SECONDS, WorkerWait
 from cvdist.errors import InputError, RunError
 from cvdist.pairs import Batch, Reply, RoundInputs, SearchData
 from cvdist.usercode import Sources
@@ -39,7 +40,6 @@ from cvdist.worker.state import Context
 
 logger = logging.getLogger(__name__)
 
-POLL_SECONDS = 0.2
 STUCK_SECONDS = 5  # how long a paused worker may sit on our tasks
 ALL_PAUSED_SECONDS = 30
 MAX_FAILED_DELIVERIES = 4
@@ -73,7 +73,7 @@ class DaskPool:
     """Owns one search's tasks on a Dask cluster, and the payloads that each worker needs for them."""
 
     def __init__(self, cluster: Cluster, data: SearchData, sources: Sources, worker_timeout: float) -> None:
-        self._cluster, self._client, self._worker_timeout = cluster, cluster.client, worker_timeout
+        self._cluster, self._client, self._idle = cluster, cluster.client, WorkerWait(cluster, worker_timeout)
         self._tasks, self._task = PinnedTasks(cluster.client), _by_value()
         here = (list(sys.path), os.getcwd(), dict(os.environ)) if cluster.scratch else ()
         self._context = pickle.dumps(Context(get_config(), captured_warnings.pack_filters(), sources, *here))
@@ -88,7 +88,6 @@ class DaskPool:
         self._failed_deliveries: Counter[str] = Counter()
         self._watcher: Any = None
         self._in_flight = 0
-        self._idle_since: float | None = None
         X = None if isinstance(data.X, RemoteTable) else data.X
         self._delivery.add(replace(data, X=X, scorer=HeldCode(data.scorer), inspect=HeldCode(data.inspect)))
         if X is None and data.X is not None:
@@ -96,15 +95,18 @@ class DaskPool:
 
     def add(self, inputs: RoundInputs) -> None:
         self._delivery.add(HeldCode(inputs))
-        self._idle_since = None
         if self._watcher is None:
             if not self._cluster.scratch:
                 self._packages.learn(inputs.candidates.values())
             self._client.sync(self._look_around, first=True)
             self._watcher = asyncio.run_coroutine_threadsafe(self._watch(), self._client.loop.asyncio_loop)
+        self._idle.reset()
 
     def slots(self) -> list[Slot]:
         return self._slots
+
+    def count_workers(self) -> int:
+        return len(self._threads)
 
     def submit(self, slot: Slot, batch: Batch) -> None:
         self._in_flight += 1
@@ -129,27 +131,21 @@ class DaskPool:
             if not events:
                 raise failure
             self._events.put(failure)  # finished work is saved first
-        self._mind_the_wait(idle=not (self._slots or self._in_flight or events))
+        if self._slots or self._in_flight or events:
+            self._idle.reset()
+        else:
+            self._mind_the_wait()
         return events
 
-    def _mind_the_wait(self, idle: bool) -> None:
-        now = time.monotonic()
-        if not idle or self._idle_since is None:
-            self._idle_since, self._next_message = now, min(FIRST_WAITING_MESSAGE_SECONDS, self._worker_timeout / 2)
-            return
-        waited = now - self._idle_since
+    def _mind_the_wait(self) -> None:
         paused = [name for name, link in list(self._links.items()) if link.paused and not link.is_retiring]
-        if paused and waited > min(ALL_PAUSED_SECONDS, self._worker_timeout):
+        if paused and self._idle.seconds > min(ALL_PAUSED_SECONDS, self._idle.timeout):
             raise RunError(
                 f"Every worker is paused because its memory is nearly full ({', '.join(paused)}). A fit may be "
                 "leaking. Restart the workers or give them more memory, or set fit_timeout, which runs fits in "
                 "child processes."
             )
-        if waited > self._worker_timeout:
-            raise self._cluster.no_worker_error(self._worker_timeout)
-        if waited > self._next_message:
-            self._cluster.say_it_waits(waited)
-            self._next_message += WAITING_MESSAGE_SECONDS
+        self._idle.check()
 
     def close(self) -> None:
         if self._watcher is not None:

@@ -42,7 +42,7 @@ class Dispatcher:
         self.on_start: Callable[[list[PairRef]], object] = lambda items: None
 
     def run(self, record: Callable[[Finished, int], None]) -> list[PairRef]:
-        """Pass each outcome to `record`, with the number of slots. Returns the pairs that there was no time for."""
+        """Pass each outcome to `record`, with the number of workers. Returns the pairs that there was no time for."""
         late: list[PairRef] = []
         while self._pending.pending or self._in_flight:
             raise_if_asked_to_stop()
@@ -52,7 +52,7 @@ class Dispatcher:
             self._fill()
             self._pool.show(self._pending.backlog())
             events = self._pool.wait()
-            record([each for event in events for each in self._settle(event)], len(self._slots))
+            record([each for event in events for each in self._settle(event)], self._pool.count_workers())
             for _, _, reply in events:
                 if reply and reply.raised:
                     if reply.traceback:

@@ -38,6 +38,8 @@ class Pool(Protocol):
 
     def slots(self) -> list[Slot]: ...
 
+    def count_workers(self) -> int: ...
+
     def submit(self, slot: Slot, batch: Batch) -> None: ...
 
     def show(self, backlog: Backlog | None) -> None:
@@ -62,6 +64,9 @@ class InProcess:
 
     def slots(self) -> list[Slot]:
         return [Slot("driver", 0)]
+
+    def count_workers(self) -> int:
+        return 1
 
     def submit(self, slot: Slot, batch: Batch) -> None:
         self._submitted.append((slot, batch))
@@ -88,6 +93,9 @@ class JoblibPool(InProcess):
 
     def slots(self) -> list[Slot]:
         return [Slot("joblib", number) for number in range(2 * self._workers)]  # so that a wave ends more evenly
+
+    def count_workers(self) -> int:
+        return self._workers
 
     def wait(self) -> list[Event]:
         wave, self._submitted, filters = self._submitted, [], list(warnings.filters)

@@ -9,6 +9,7 @@ from weakref import WeakSet
 
 import numpy as np
 
+from cvdist.engine.worker_wait import WorkerWait
 from cvdist.errors import InputError
 from cvdist.fingerprint import Fingerprinter
 from cvdist.worker import payload, table_parts
@@ -25,7 +26,7 @@ _OUT_OF_REACH = (
 class RemoteTable:
     """Owns the partitions' recipes, and a choice of their rows. With no `__array__`, nothing fetches it by chance."""
 
-    client: Any
+    wait: WorkerWait
     parts: list[Any]  # delayed values or futures
     digests: list[str]
     starts: np.ndarray  # of each part, and last the number of rows
@@ -36,27 +37,33 @@ class RemoteTable:
     held: WeakSet[Any] = field(default_factory=WeakSet)  # the futures that it and every choice of its rows have made
 
     @classmethod
-    def of(cls, client: Any, parts: list[Any]) -> "RemoteTable":
+    def of(cls, wait: WorkerWait, parts: list[Any]) -> "RemoteTable":
         from dask import delayed
 
-        lengths, sizes, digests, empties = zip(*client.compute(list(map(delayed(table_parts.facts), parts)), sync=True))
-        return cls(client, parts, list(digests), np.r_[0, np.cumsum(lengths)], empties[0], sum(sizes))
+        facts = wait.cluster.client.compute(delayed(list(map(delayed(table_parts.facts), parts))))
+        lengths, sizes, digests, empties = zip(*wait.result_of(facts))
+        return cls(wait, parts, list(digests), np.r_[0, np.cumsum(lengths)], empties[0], sum(sizes))
 
     @classmethod
-    def kept_on_disk(cls, client: Any, table: Any) -> "RemoteTable":
+    def kept_on_disk(cls, wait: WorkerWait, table: Any) -> "RemoteTable":
         """From a future of a whole frame. A part takes up its worker's memory only while rows are picked from it."""
         from dask import delayed
         from dask.sizeof import sizeof
 
-        length, size = client.gather([client.submit(len, table), client.submit(sizeof, table)])
+        client = wait.cluster.client
+        length, size = map(wait.result_of, [client.submit(len, table), client.submit(sizeof, table)])
         rows = math.ceil(length / math.ceil(size / PART_BYTES))
         store = partial(table_parts.part_on_disk, rows=rows)
         here = {"workers": client.who_has(table)[table.key], "allow_other_workers": True}  # or each would get it all
         stored = [client.submit(store, table, start, pure=False, **here) for start in range(0, length, rows)]
-        return replace(cls.of(client, list(map(delayed(table_parts.rows_in), stored))), held=WeakSet(stored))
+        return replace(cls.of(wait, list(map(delayed(table_parts.rows_in), stored))), held=WeakSet(stored))
 
     def __len__(self) -> int:
         return int(self.starts[-1]) if self.rows is None else len(self.rows)
+
+    @property
+    def client(self) -> Any:
+        return self.wait.cluster.client
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -119,7 +126,7 @@ class RemoteTable:
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """The result of calling a function on the chosen rows, where they are."""
-        return self.client.submit(table_parts.call_on, self.gathered, function, pure=False).result()
+        return self.wait.result_of(self.client.submit(table_parts.call_on, self.gathered, function, pure=False))
 
     @cached_property
     def fingerprint_text(self) -> str:

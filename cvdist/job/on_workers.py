@@ -7,6 +7,7 @@ from typing import Any
 
 from cvdist.cluster.base import Finder
 from cvdist.engine.remote_table import RemoteTable
+from cvdist.engine.worker_wait import WorkerWait
 from cvdist.job.dataset import test_file_of
 from cvdist.job.spec import Job
 from cvdist.job.table import JobTable
@@ -26,13 +27,13 @@ def read_where_it_stays(
     cluster: Any = find_cluster()
     if cluster.scratch:
         return None
-    client = cluster.client
-    cluster.wait_for_a_worker(timeout)
+    client, wait = cluster.client, WorkerWait(cluster, timeout)
+    wait.until_one_comes()
     if any(seen != files for seen in client.run(_files_in, paths, on_error="return").values()):
         return None
     whole = client.submit(read, pure=False)
-    table = client.submit(replace, whole, X=None, pure=False).result()
-    return replace(table, X=RemoteTable.kept_on_disk(client, client.submit(attrgetter("X"), whole)))
+    table = wait.result_of(client.submit(replace, whole, X=None, pure=False))
+    return replace(table, X=RemoteTable.kept_on_disk(wait, client.submit(attrgetter("X"), whole)))
 
 
 def _files_in(paths: list[str]) -> list[dict[str, int]]:

@@ -30,6 +30,7 @@ SLOW_SECONDS = 0.2
 BYTES_SENT_IN_A_SECOND = 100_000_000
 BYTES_WORTH_A_SECOND = BYTES_SENT_IN_A_SECOND // 4  # of fitting
 MOST_BYTES = 128_000_000
+SHORTEST_TIMEOUT = 1.0  # a busy holder takes a moment to answer
 MOST_TIME_SHARE = 0.1  # of a step's own, for packing its rows
 
 _stores: "weakref.WeakValueDictionary[str, StepStore]" = weakref.WeakValueDictionary()
@@ -105,7 +106,8 @@ class StepStore:
 def _ask(holder: Holder, name: StepOnFold) -> tuple[str, bytes] | None:
     if holder.store in _stores:
         return _look_up(holder.store, name)
-    return dask_compat.call_on_worker(holder.address, _look_up, (holder.store, name), timeout=holder.seconds)
+    timeout = max(holder.seconds, SHORTEST_TIMEOUT)
+    return dask_compat.call_on_worker(holder.address, _look_up, (holder.store, name), timeout)
 
 
 def _look_up(store: str, name: StepOnFold) -> tuple[str, bytes] | None:

@@ -34,7 +34,7 @@ def piece(part: Any, digest: str, counts: np.ndarray) -> Any:
     if text_of(part) != digest:
         raise RunError(
             "X gives other rows each time it is computed. Call persist() on the table that X and y "
-            " come from, and then choose their columns."
+            "come from, and then choose their columns."
         )
     is_whole = len(counts) == part.shape[0] and (counts == 1).all()
     return part if is_whole else take_rows(part, np.repeat(np.arange(len(counts)), counts))

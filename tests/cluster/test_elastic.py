@@ -2,6 +2,8 @@
 
 import gc
 import os
+import subprocess
+import sys
 import threading
 from operator import attrgetter, itemgetter
 
@@ -22,7 +24,9 @@ from sklearn.preprocessing import StandardScaler
 from xgboost import XGBRegressor
 
 import cvdist
+from cvdist.cluster.base import Cluster
 from cvdist.engine import dask_inputs, remote_table
+from cvdist.engine.worker_wait import WorkerWait
 from cvdist.job import on_workers
 from cvdist.worker.payload import SharedFrames
 from tests.commands import outcome, wait_until
@@ -61,9 +65,11 @@ def test_an_adaptive_cluster_sees_the_demand_grows_and_shrinks(minimum, make_cli
     wait_until(lambda: len(scheduler.workers) == minimum and not scheduler.tasks, 20)
 
 
-def test_fewer_pairs_than_threads_are_spread_over_the_workers(make_client, data):
-    with make_client(n_workers=3, **IN_THIS_PROCESS | {"threads_per_worker": 4}).as_current():
+def test_fewer_pairs_than_threads_are_spread_over_the_workers(make_client, data, capsys):
+    client = make_client(n_workers=3, **IN_THIS_PROCESS | {"threads_per_worker": 4})
+    with client.as_current(), cvdist.options(progress=True):
         assert cvdist.tune(Ridge(), {}, *data, cv=3).pairs["worker"].nunique() == 3
+    assert "0 failed, 3 workers" in capsys.readouterr().err
 
 
 @pytest.fixture
@@ -104,7 +110,6 @@ def test_dask_collections_give_the_scores_of_the_same_data_in_memory_and_stay_on
 @pytest.mark.slow
 def test_rows_are_picked_on_a_new_worker_that_is_still_importing_pandas(make_client):
     def import_slowly():
-        import sys
         import time
         from importlib import import_module
 
@@ -125,6 +130,28 @@ def test_a_collection_on_a_cluster_without_workers_says_what_it_waits_for(make_c
             with pytest.raises(cvdist.RunError, match=r"No worker came within 0\.4 s"):
                 cvdist.cross_val_score(Ridge(), given, X[:, 0])
             assert "Waiting for a worker" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_the_wait_also_ends_if_the_last_worker_dies_while_a_collection_is_computed(make_client):
+    client = make_client(n_workers=0)
+    command = [sys.executable, "-m", "distributed.cli.dask_worker", client.scheduler.address, "--no-nanny"]
+    with subprocess.Popen([*command, "--host", "127.0.0.1", "--no-dashboard"]) as worker:
+        try:
+            client.wait_for_workers(1, 60)
+            X = da.ones((20, 2)).map_blocks(lambda _: os._exit(1), meta=np.ones((0, 0)))
+            with client.as_current(), cvdist.options(worker_timeout=1), pytest.raises(cvdist.RunError, match="No work"):
+                cvdist.cross_val_score(Ridge(), X, np.ones(20))
+        finally:
+            worker.kill()
+
+
+def test_a_timeout_of_the_collections_own_is_passed_on(client):
+    def fetch(block):
+        raise TimeoutError("the database")
+
+    with pytest.raises(TimeoutError, match="the database"):
+        cvdist.cross_val_score(Ridge(), da.ones((20, 2)).map_blocks(fetch, meta=np.ones((0, 0))), np.ones(20))
 
 
 @pytest.mark.slow
@@ -191,7 +218,7 @@ def test_no_worker_keeps_a_copy_of_a_parquet_table_in_memory(client, monkeypatch
         return [bool(each.on_disk) for each in dask_worker.data.values() if isinstance(each, SharedFrames)]
 
     monkeypatch.setattr(remote_table, "PART_BYTES", 4000)
-    table = remote_table.RemoteTable.kept_on_disk(client, client.submit(loans))
+    table = remote_table.RemoteTable.kept_on_disk(WorkerWait(Cluster(client), 60), client.submit(loans))
     pd.testing.assert_frame_equal(dask_inputs.brought(table[np.arange(499, 0, -3)]), loans().iloc[499:0:-3])
     on_disk = np.concatenate(list(client.run(frames_held).values()))
     assert len(on_disk) > 10 and all(on_disk)

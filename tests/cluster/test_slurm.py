@@ -6,6 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from tests.cluster.system import free_port, needs
@@ -72,4 +74,12 @@ def test_it_begins_with_the_one_worker_that_comes(tmp_path, undisturbed):
 def test_a_queue_that_does_not_exist_is_reported(tmp_path):
     job = write_job(tmp_path, extra=CLUSTER + 'queue = "nowhere"')
     assert "invalid partition" in command("submit", job, "--out", tmp_path / "out", status=1).stderr.lower()
+    assert "invalid partition" in command("run", job, "--out", tmp_path / "out", status=1).stderr.lower()
+
+
+def test_a_queue_that_does_not_exist_is_reported_while_a_parquet_table_waits_for_its_reader(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).random((300_000, 10))).add_prefix("x")
+    table.to_parquet(tmp_path / "large.parquet")
+    job = tmp_path / "job.toml"
+    job.write_text(f'[data]\npath = "large.parquet"\ntarget = "x0"\n{CLUSTER}queue = "nowhere"')
     assert "invalid partition" in command("run", job, "--out", tmp_path / "out", status=1).stderr.lower()

@@ -72,6 +72,8 @@ class Other(Last):
 
 def searched(*steps, grid=GRID, log=None, **keywords):
     """With no log, it is scikit-learn's search."""
+    if log:  # a worker that is late, or is still importing, would have its fold taken before it has stored anything
+        cvdist.cross_val_score(Last(seconds=0.2), X, y, cv=4, n_jobs=keywords.get("n_jobs"))
     model = make_pipeline(*steps)
     model.steps.append(("model", Last(seconds=0.1, log=log) if log else Last()))
     search = cvdist.GridSearchCV if log else GridSearchCV
@@ -112,7 +114,6 @@ def test_a_step_that_depends_on_its_process_is_never_called_in_another(scoring, 
 @pytest.mark.slow
 @pytest.mark.parametrize("how", [None, "sets a global", "keeps its rows", "gives a view", "is large"])
 def test_a_step_that_would_not_arrive_as_it_was_is_fitted_again(how, tmp_path, monkeypatch):
-    cvdist.cross_val_score(Last(seconds=0.3), X, y, n_jobs=2)  # so that both workers are there from the start
     found = searched(SlowStep(how, tmp_path / "steps"), log=tmp_path / "fits", n_jobs=2)
     assert (len(notes(tmp_path / "steps")) > 2) == bool(how)
     monkeypatch.setattr(f"{__name__}.SLOW", 0)
