@@ -63,18 +63,29 @@ def left_on_cluster(X: Any, y: Any, estimators: list[Any], extras: dict[str, Any
         return brought(X)
     parts = (X.rechunk({1: -1}) if getattr(X, "numblocks", ())[1:] not in ((), (1,)) else X).to_delayed()
     table = RemoteTable.of(wait, parts if isinstance(parts, list) else parts.ravel().tolist())
-    limits = [each["memory_limit"] for each in table.client.scheduler_info(n_workers=-1)["workers"].values()]
-    needed, limit = COPIES_IN_A_FIT * table.nbytes + IDLE_PROCESS_BYTES, min(filter(None, limits), default=math.inf)
-    if needed <= limit:
+    if bytes_for_a_fit(table.nbytes) <= (limit := least_worker_memory(table.client)):
         return table
     if remedy := _obstacle_to_one_pass(y, estimators, extras | {"fit_timeout": settings.current.get().fit_timeout}):
-        raise InputError(
-            f"The table takes {table.nbytes / 1e9:.2f} GB, so a worker needs about {needed / 1e9:.2f} GB to fit "
-            f"{type(innermost(estimators[0])[0]).__name__} on a fold of it, and has {limit / 1e9:.2f} GB. Give the "
-            f"workers more memory, sample the rows, or {remedy}."
-        )
+        raise too_large(table.nbytes, limit, type(innermost(estimators[0])[0]).__name__, remedy)
     warnings.warn(ONE_PASS, stacklevel=3)
     return replace(table, is_streamed=True)
+
+
+def least_worker_memory(client: Any) -> float:
+    limits = [each["memory_limit"] for each in client.scheduler_info(n_workers=-1)["workers"].values()]
+    return min(filter(None, limits), default=math.inf)
+
+
+def bytes_for_a_fit(table_bytes: int) -> float:
+    return COPIES_IN_A_FIT * table_bytes + IDLE_PROCESS_BYTES
+
+
+def too_large(table_bytes: int, limit: float, model: str, remedy: str) -> InputError:
+    return InputError(
+        f"The table takes {table_bytes / 1e9:.2f} GB, so a worker needs about {bytes_for_a_fit(table_bytes) / 1e9:.2f} "
+        f"GB to fit {model} on a fold of it, and has {limit / 1e9:.2f} GB. Give the workers more memory, sample the "
+        f"rows, or {remedy}."
+    )
 
 
 @contextmanager

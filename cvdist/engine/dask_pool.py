@@ -30,7 +30,7 @@ from cvdist.engine.demand import Backlog, Demand
 from cvdist.engine.pinned_tasks import PinnedTasks, Submission
 from cvdist.engine.pool import Event, Slot
 from cvdist.engine.remote_table import RemoteTable
-from cvdist.engine.worker_wait import POLL_SECONDS, WorkerWait
+from cvdist.engine.worker_wait import DYING_AT_THE_TABLE, POLL_SECONDS, WorkerWait
 from cvdist.errors import InputError, RunError
 from cvdist.pairs import Batch, Reply, RoundInputs, SearchData
 from cvdist.usercode import Sources
@@ -282,7 +282,7 @@ class DaskPool:
     def _failed_delivery(self, worker: str, error: BaseException) -> Reply:
         self._failed_deliveries[worker] += isinstance(error, OSError)
         if isinstance(error, KilledWorker) and not str(error.task).startswith("cvdist_data"):
-            return Reply(raised=RunError(f"Workers die while they load the table, so they need more memory. {error}"))
+            return Reply(raised=RunError(f"{DYING_AT_THE_TABLE} {error}"))
         if self._failed_deliveries[worker] < MAX_FAILED_DELIVERIES:
             return Reply()
         return Reply(raised=RunError(f"Cannot send the data to the worker {worker}: {error}. Check the firewall."))

@@ -9,6 +9,7 @@ from cvdist.errors import RunError
 
 POLL_SECONDS = 0.2
 FIRST_MESSAGE_SECONDS, MESSAGE_SECONDS = 5, 60
+DYING_AT_THE_TABLE = "Workers die while they load the table, so they need more memory."
 
 
 class WorkerWait:
@@ -38,6 +39,8 @@ class WorkerWait:
 
     def result_of(self, future: Any) -> Any:
         """As `future.result()`, which would wait for ever. It releases the future, which an error would keep alive."""
+        from distributed import KilledWorker
+
         self.reset()
         try:
             while not _ends_soon(future):
@@ -47,6 +50,8 @@ class WorkerWait:
                 else:
                     self.check()
             return future.result()
+        except KilledWorker as error:
+            raise RunError(f"{DYING_AT_THE_TABLE} {error}") from error
         finally:
             future.release()
 

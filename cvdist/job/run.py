@@ -109,11 +109,16 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     folder.claim(out)
     earlier = folder.SavedRun(out)  # a folder that cannot be read is refused now, not after the search
     with config_context(enable_metadata_routing=False), ExitStack() as stack:
-        journal = stack.enter_context(Journal(out)) if is_ours(out) else None
-        prepared = prepare(
-            job, journal, partial(read_where_it_stays, find_cluster=find_cluster, timeout=options.worker_timeout)
-        )
-        experiment, journal = prepared.experiment, journal or stack.enter_context(Journal(out))
+        # Bad input should leave no folder behind, but a cluster may write to it, so only with its lock.
+        open_journal = cache(lambda: stack.enter_context(Journal(out)))
+
+        def find_with_lock() -> Any:
+            open_journal()
+            return find_cluster()
+
+        on_workers = partial(read_where_it_stays, find_cluster=find_with_lock, timeout=options.worker_timeout)
+        prepared = prepare(job, open_journal() if is_ours(out) else None, on_workers)
+        experiment, journal = prepared.experiment, open_journal()
         stack.enter_context(released_after(experiment.X))
         note_choice(journal, prepared.table.split_key, vars(prepared.table.choice))
         with Status(out).kept() as status:

@@ -70,6 +70,13 @@ def parquet_files(source: str) -> dict[str, int]:
         return system.du(path, total=False) if _is_parquet(system, path) and system.exists(path) else {}
 
 
+def unpacked_parquet_bytes(source: str) -> int:
+    """From the files' footers. A table of many repeated values takes more in memory."""
+    with _explaining(source):
+        files = _Parquet(source, *_located(source)).dataset.get_fragments()
+        return sum(group.total_byte_size for file in files for group in file.row_groups)
+
+
 def _is_parquet(system: Any, path: str) -> bool:
     return path.lower().endswith((".parquet", ".pq")) or ("http" not in system.protocol and system.isdir(path))
 

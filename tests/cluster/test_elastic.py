@@ -28,6 +28,9 @@ from cvdist.cluster.base import Cluster
 from cvdist.engine import dask_inputs, remote_table
 from cvdist.engine.worker_wait import WorkerWait
 from cvdist.job import on_workers
+from cvdist.job.dataset import read_files
+from cvdist.launcher import IDLE_PROCESS_BYTES
+from cvdist.table.sources import unpacked_parquet_bytes
 from cvdist.worker.payload import SharedFrames
 from tests.commands import outcome, wait_until
 from tests.estimators import Model, notes
@@ -211,6 +214,47 @@ def test_a_job_on_parquet_is_read_by_a_worker(rest, client, tmp_path, monkeypatc
     assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
     assert cvdist.load(tmp_path / "there").summary["notes"] == cvdist.load(tmp_path / "here").summary["notes"]
     assert cvdist.run(tmp_path / "job.toml", tmp_path / "here").summary["pairs"]["computed"] == 0
+
+
+@pytest.mark.slow
+def test_a_parquet_table_that_no_worker_can_read_is_refused_or_read_by_the_driver(client, tmp_path, monkeypatch):
+    def run(copies, chosen=""):
+        monkeypatch.setattr(on_workers, "least_worker_memory", lambda _: IDLE_PROCESS_BYTES + copies * size)
+        (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\ntarget = "status"\n{chosen}\n{LOGISTIC}')
+        readers.clear()
+        cvdist.run(tmp_path / "job.toml", tmp_path / str(copies))
+        return "driver" if readers else "worker"
+
+    loans().to_parquet(tmp_path / "loans.parquet")
+    size, readers = unpacked_parquet_bytes(str(tmp_path / "loans.parquet")), []
+    monkeypatch.setattr(on_workers, "LEAST_BYTES", 0)
+    monkeypatch.setattr("cvdist.job.table.read_files", lambda *given: readers.append(1) or read_files(*given))
+    with pytest.raises(cvdist.InputError, match=r"a worker needs about .* features or drop"):
+        run(1.5)
+    assert [run(1.5, 'features = ["income"]'), run(2.5), run(3.5)] == ["driver", "driver", "worker"]
+
+
+@pytest.mark.slow
+def test_a_parquet_job_runs_where_the_scheduler_has_no_cvdist(tmp_path, monkeypatch):
+    loans().to_parquet(tmp_path / "loans.parquet")
+    (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\ntarget = "status"\n{LOGISTIC}')
+    monkeypatch.setattr(on_workers, "LEAST_BYTES", 0)
+    file = tmp_path / "scheduler.json"
+    shared = ["--scheduler-file", file, "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+    without = "import sys; sys.modules['cvdist'] = None; from dask.__main__ import main; main()"
+    servers = [
+        subprocess.Popen([sys.executable, "-c", without, "scheduler", "--port", "0", *shared]),
+        subprocess.Popen([sys.executable, "-m", "dask", "worker", "--no-nanny", *shared]),
+    ]
+    try:
+        wait_until(file.exists)
+        cvdist.run(tmp_path / "job.toml", tmp_path / "there", scheduler=str(file))
+    finally:
+        for server in servers:
+            server.kill()
+            server.wait()
+    cvdist.run(tmp_path / "job.toml", tmp_path / "here", workers=1)
+    assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
 
 
 def test_no_worker_keeps_a_copy_of_a_parquet_table_in_memory(client, monkeypatch):

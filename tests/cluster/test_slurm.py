@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cvdist.job.on_workers import LEAST_BYTES
 from tests.cluster.system import free_port, needs
-from tests.commands import command, fits, outcome, summary, wait_until, write_job
+from tests.commands import command, fits, outcome, start, summary, wait_until, write_job
 
 pytestmark = [*needs("slurmctld", "slurmd", "munged", "sbatch"), pytest.mark.xdist_group("slurm")]
 SCRIPT = Path(__file__).parents[2] / "scripts" / "local_slurm.sh"
@@ -77,9 +78,32 @@ def test_a_queue_that_does_not_exist_is_reported(tmp_path):
     assert "invalid partition" in command("run", job, "--out", tmp_path / "out", status=1).stderr.lower()
 
 
-def test_a_queue_that_does_not_exist_is_reported_while_a_parquet_table_waits_for_its_reader(tmp_path):
+def parquet_job(folder, cluster):
     table = pd.DataFrame(np.random.default_rng(0).random((300_000, 10))).add_prefix("x")
-    table.to_parquet(tmp_path / "large.parquet")
-    job = tmp_path / "job.toml"
-    job.write_text(f'[data]\npath = "large.parquet"\ntarget = "x0"\n{CLUSTER}queue = "nowhere"')
-    assert "invalid partition" in command("run", job, "--out", tmp_path / "out", status=1).stderr.lower()
+    table.to_parquet(folder / "large.parquet")
+    model = '[models.m]\nclass = "sklearn.linear_model.Ridge"\ngrid.alpha = [1, 1e4]\n'
+    (folder / "job.toml").write_text(f'[data]\npath = "large.parquet"\ntarget = "x0"\n{model}{cluster}')
+    return folder / "job.toml"
+
+
+def test_a_large_parquet_table_is_read_by_a_worker_job(tmp_path):
+    job = parquet_job(tmp_path, CLUSTER)
+    assert (tmp_path / "large.parquet").stat().st_size > LEAST_BYTES
+    command("run", job, "--out", tmp_path / "there")
+    command("run", job, "--out", tmp_path / "here", "--workers", 1)
+    assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
+    wait_until(lambda: not jobs(), 10)
+
+
+def test_a_parquet_table_that_waits_for_its_reader_holds_the_folder_and_hears_of_a_bad_queue(tmp_path):
+    job, out = parquet_job(tmp_path, CLUSTER + 'queue = "closed"'), tmp_path / "out"
+    with start("run", job, "--out", out) as first:
+        try:
+            wait_until(jobs)
+            assert "Another run is using" in command("run", job, "--out", out, status=2).stderr
+            assert command("show", out).stdout.startswith("Running")
+        finally:
+            first.terminate()
+    wait_until(lambda: not jobs(), 10)
+    job.write_text(job.read_text().replace("closed", "nowhere"))
+    assert "invalid partition" in command("run", job, "--out", out, status=1).stderr.lower()
