@@ -104,10 +104,19 @@ class Labelled(NamedTuple):
 
 
 def read_files(job: Job, messages: Messages) -> list[Labelled]:
-    data = job.spec.data
-    if data.target is None and not data.path.startswith("sklearn:"):
+    _insist_on_a_target(job)
+    return [_labelled_rows(job, path, messages) for path in filter(None, [job.spec.data.path, test_file_of(job)])]
+
+
+def check_column_names(job: Job, header: RawTable) -> None:
+    """What can be refused without reading any rows."""
+    _insist_on_a_target(job)
+    _Roles(job, header, is_chosen=False)
+
+
+def _insist_on_a_target(job: Job) -> None:
+    if job.spec.data.target is None and not job.spec.data.path.startswith("sklearn:"):
         raise InputError("data.target: this key is required. It names the column to predict.")
-    return [_labelled_rows(job, path, messages) for path in filter(None, [data.path, test_file_of(job)])]
 
 
 def load_dataset(

@@ -11,10 +11,10 @@ from cvdist.engine.dask_inputs import bytes_for_a_fit, least_worker_memory, too_
 from cvdist.engine.package_check import PackageCheck
 from cvdist.engine.remote_table import RemoteTable
 from cvdist.engine.worker_wait import WorkerWait
-from cvdist.job.dataset import test_file_of
+from cvdist.job.dataset import check_column_names, test_file_of
 from cvdist.job.spec import DataSpec, Job
 from cvdist.job.table import JobTable
-from cvdist.table.sources import parquet_files, unpacked_parquet_bytes
+from cvdist.table.sources import parquet_files, parquet_header, unpacked_parquet_bytes
 
 LEAST_BYTES = 20_000_000  # a smaller file is sent sooner than a worker is waited for
 
@@ -27,6 +27,7 @@ def read_where_it_stays(
     files = _files_in(paths)
     if not all(files) or sum(files[0].values()) < LEAST_BYTES:
         return None
+    check_column_names(job, parquet_header(paths[0]))  # now, and not after hours in a queue
     cluster: Any = find_cluster()
     if cluster.scratch:
         return None

@@ -70,6 +70,13 @@ def parquet_files(source: str) -> dict[str, int]:
         return system.du(path, total=False) if _is_parquet(system, path) and system.exists(path) else {}
 
 
+def parquet_header(source: str) -> RawTable:
+    """Its columns, with no rows."""
+    with _explaining(source):
+        file = _Parquet(source, *_located(source))
+        return RawTable(source, file.dataset.schema.empty_table().select(file.columns), np.arange(0))
+
+
 def unpacked_parquet_bytes(source: str) -> int:
     """From the files' footers. A table of many repeated values takes more in memory."""
     with _explaining(source):

@@ -257,6 +257,28 @@ def test_a_parquet_job_runs_where_the_scheduler_has_no_cvdist(tmp_path, monkeypa
     assert outcome(tmp_path / "there") == outcome(tmp_path / "here")
 
 
+@pytest.mark.parametrize(
+    ("rest", "said"),
+    [
+        ('target = "statis"', "no column 'statis'"),
+        ("", "target: this key is required"),
+        ('target = "Status"\n[split]\ntime = "row"\ngap = 3', "No worker came"),
+    ],
+)
+def test_a_parquet_jobs_column_names_are_checked_before_a_worker_is_awaited(
+    rest, said, make_client, tmp_path, monkeypatch
+):
+    loans().to_parquet(tmp_path / "loans.parquet")
+    (tmp_path / "job.toml").write_text(f'[data]\npath = "loans.parquet"\n{rest}')
+    monkeypatch.setattr(on_workers, "LEAST_BYTES", 0)
+    with (
+        make_client(n_workers=0).as_current(),
+        cvdist.options(worker_timeout=0.1),
+        pytest.raises((cvdist.InputError, cvdist.RunError), match=said),
+    ):
+        cvdist.run(tmp_path / "job.toml", tmp_path / "out")
+
+
 def test_no_worker_keeps_a_copy_of_a_parquet_table_in_memory(client, monkeypatch):
     def frames_held(dask_worker):
         return [bool(each.on_disk) for each in dask_worker.data.values() if isinstance(each, SharedFrames)]
