@@ -94,7 +94,7 @@ def run(
         cluster = cluster_for(job, workers, scheduler, tls_ca=tls_ca, tls_cert=tls_cert, tls_key=tls_key)
         with cvdist.options(progress=True, retry_failed=retry_failed):
             result = run_job(job, out, cluster, dashboard, talk=True)
-    except (KeyboardInterrupt, Terminated):
+    except KeyboardInterrupt, Terminated:
         again = (subprocess.list2cmdline if os.name == "nt" else shlex.join)(["cvdist", *sys.argv[1:]])
         _exit(RESUMABLE, f"Stopped. Finished work is saved. To resume, run the same command:\n  {again}")
     _print(f"{result}\nFiles: {out}{os.sep} (start with report.html)")
@@ -195,7 +195,7 @@ def _job(
     group: list[str] | None = None,
     time: list[str] | None = None,
     data_dir: Path | None = None,
-) -> "Job":
+) -> Job:
     from cvdist.job.spec import read_job
     from cvdist.job.template import job_for_table
 

@@ -44,7 +44,7 @@ class ChildProcess:
         self._redirected: list[psutil.Process] = []
 
     @classmethod
-    def start(cls, function: str, stdout: int | None = None) -> "ChildProcess":
+    def start(cls, function: str, stdout: int | None = None) -> ChildProcess:
         """Call "module:function" in a new interpreter, with this process's id. It reads messages with `receive`."""
         command = [sys.executable, "-P", "-c", _START, str(Path(__file__).parents[1]), function, str(os.getpid())]
         apart: dict[str, Any] = {"start_new_session": True}  # Ctrl-C is for the driver to handle
@@ -53,7 +53,7 @@ class ChildProcess:
         return cls(psutil.Popen(command, stdin=subprocess.PIPE, stdout=stdout, env=os.environ | ONE_THREAD, **apart))
 
     @classmethod
-    def fork(cls, function: Callable[[], NoReturn]) -> "ChildProcess":
+    def fork(cls, function: Callable[[], NoReturn]) -> ChildProcess:
         """Call a function in a copy of this process, which must have no threads and must not have used OpenMP."""
         if pid := os.fork():
             return cls(psutil.Process(pid))

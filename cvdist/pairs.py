@@ -1,7 +1,5 @@
 """The vocabulary of the engine: a pair is one (candidate, fold), and an outcome is what became of it."""
 
-from __future__ import annotations
-
 import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple

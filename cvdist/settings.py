@@ -36,7 +36,7 @@ def seconds(value: float | str, name: str = "The duration") -> float:
 
     try:
         parsed = float(parse_timedelta(value))
-    except (ValueError, KeyError, IndexError, TypeError):
+    except ValueError, KeyError, IndexError, TypeError:
         parsed = 0
     if isinstance(value, bool) or not parsed > 0:
         raise InputError(f'{name} must be a positive number of seconds, or text such as "10m"; got {value!r}.')
@@ -49,7 +49,7 @@ def size(value: int | str, name: str = "The size") -> int:
 
     try:
         parsed = parse_bytes(value)
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         parsed = 0
     if parsed < 10**8:
         raise InputError(f'{name} must be at least 100MB, written like "4GB"; got {value!r}.')

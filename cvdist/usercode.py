@@ -7,6 +7,9 @@ import sys
 import sysconfig
 import threading
 import time
+import types
+from collections.abc import Set
+from contextlib import suppress
 from functools import cache
 from importlib.abc import MetaPathFinder, SourceLoader
 from importlib.machinery import ModuleSpec
@@ -20,6 +23,7 @@ from cvdist.errors import InputError
 MAX_SOURCE_BYTES = 50_000_000
 CLOCK_SLACK_SECONDS = 2  # some file systems keep coarse times
 _LIBRARIES = {"cvdist", "sklearn", "numpy", "scipy", "pandas", "pyarrow", "xgboost", "lightgbm"}  # wherever they lie
+_LAZY_IMPORT = getattr(types, "LazyImportType", ())
 
 Sources = dict[str, tuple[str, bytes]]  # module name -> (path on the driver, text)
 
@@ -79,6 +83,14 @@ def file_of(module: object) -> str | None:
     return path if isinstance(path, str) else None
 
 
+def resolve_lazy_imports(namespace: dict[str, Any], names: Set[str]) -> None:
+    """As their first use would. Until then, Python 3.15 holds a placeholder that cannot be described or pickled."""
+    for name in sorted(namespace.keys() & names):
+        if isinstance(namespace[name], _LAZY_IMPORT):
+            with suppress(Exception):  # the code that uses it will meet the same error, if it ever runs
+                namespace[name] = namespace[name].resolve()
+
+
 def sources_in(folder: Path) -> Sources:
     """The modules and packages that lie directly in a folder."""
     packages = [marker.parent for marker in folder.glob("*/__init__.py")]
@@ -112,7 +124,7 @@ class SourceImporter(MetaPathFinder, SourceLoader):  # type: ignore[misc]  # the
     def get_data(self, path: str) -> bytes:
         return self._texts[path]
 
-    def install(self, displace: bool = True) -> "SourceImporter":
+    def install(self, displace: bool = True) -> SourceImporter:
         """Put these modules first. Returns the importer that serves them, to be released after use."""
         with _installing:
             for other in [finder for finder in sys.meta_path if isinstance(finder, SourceImporter)]:

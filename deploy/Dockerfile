@@ -1,5 +1,5 @@
 # From the top of the checkout: docker build -f deploy/Dockerfile -t cvdist .
-ARG BASE=python:3.12-slim
+ARG BASE=python:3.14-slim
 FROM $BASE
 COPY pyproject.toml README.md /source/
 COPY cvdist /source/cvdist

@@ -14,8 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 
 def set_up(extras=""):
     """Install cvdist, and return the environment's Python."""
-    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything is installed)
-        sys.exit(f"cvdist needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if sys.version_info < (3, 14):  # noqa: UP036 (this runs before anything is installed)
+        sys.exit(f"cvdist needs Python 3.14 or later, and this is {sys.version.split()[0]}.")
     folder = Path(os.environ.get("VENV") or ROOT / ".venv").absolute()
     programs, ending = (folder / "Scripts", ".exe") if os.name == "nt" else (folder / "bin", "")
     python, uv = programs / f"python{ending}", programs / f"uv{ending}"

@@ -14,8 +14,9 @@ build_images() {
     local buildah=(buildah --root "$home/images" --runroot "$home/run") base
     if ! "${buildah[@]}" inspect localhost/base >/dev/null 2>&1; then # no registry is needed
         mirror=$(apt-get indextargets --format '$(REPO_URI)' | grep -v security | sed -n 1p)
-        debootstrap --variant=minbase --include=python3-venv,libgomp1,ca-certificates bookworm "$home/base" "$mirror" >/dev/null
-        chroot "$home/base" python3 -m venv /opt/python
+        debootstrap --variant=minbase --include=libgomp1,ca-certificates bookworm "$home/base" "$mirror" >/dev/null
+        micromamba create --quiet --yes --always-copy --prefix "$home/base/opt/python" --relocate-prefix /opt/python \
+            --channel conda-forge "python=$(cat "$root/.python-version")" pip >/dev/null # Debian's is too old
         base=$("${buildah[@]}" from scratch)
         "${buildah[@]}" add --quiet "$base" "$home/base" / >/dev/null
         "${buildah[@]}" config --env PATH=/opt/python/bin:/usr/sbin:/usr/bin:/sbin:/bin --cmd "sleep infinity" "$base"

@@ -9,7 +9,6 @@ from numbers import Integral
 
 import numpy as np
 import pandas as pd
-from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import sparse
 from sklearn import (
@@ -24,6 +23,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 from cvdist.shortcuts import shortcut_for
 from cvdist.shortcuts.known import is_known
+from tests.catboost_cases import catboost_models
 
 TRAITS = [
     "wide", "tiny", "float32", "float16", "whole numbers", "sparse", "duplicated", "badly scaled", "offset", "missing",
@@ -134,8 +134,7 @@ def library():
     predictors = [each for each in made if hasattr(each, "predict") and is_known(each)]
     predictors = [each for each in predictors if each.get_params(deep=False).get("estimator") is None]
     predictors = [each for each in predictors if "Voting" not in type(each).__name__]
-    cat = {"iterations": 5, "learning_rate": 0.3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
-    return [*predictors, CatBoostClassifier(**cat), CatBoostRegressor(**cat)], transformers
+    return [*predictors, *catboost_models("Classifier", "Regressor", iterations=5, learning_rate=0.3)], transformers
 
 
 def pick(rng, options):

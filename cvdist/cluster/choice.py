@@ -42,7 +42,7 @@ def for_python(n_jobs: int | None, options: settings.Options) -> Iterator[Finder
 
 
 @contextmanager
-def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_active: bool) -> Iterator[Finder]:
+def for_job(spec: ClusterSpec, base: Path, folder: Path, dashboard: bool, use_active: bool) -> Iterator[Finder]:
     """The cluster that a job file asks for. It starts when first needed, and ends with the job."""
     from cvdist.cluster.local import LocalLauncher, ThisMachineCluster
 
@@ -70,7 +70,7 @@ def for_job(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool, use_
             check_in_pod()
             find()  # even with nothing to compute, its workers must be told to end
         yield find
-    except (KeyboardInterrupt, SystemExit):
+    except KeyboardInterrupt, SystemExit:
         resumable = True
         raise
     finally:
@@ -87,7 +87,7 @@ def usable_cores() -> int:
     return CPU_COUNT
 
 
-def _start_remote(spec: "ClusterSpec", base: Path, folder: Path, dashboard: bool) -> Cluster:
+def _start_remote(spec: ClusterSpec, base: Path, folder: Path, dashboard: bool) -> Cluster:
     if spec.kind == "existing":
         from cvdist.cluster.existing import connect
 

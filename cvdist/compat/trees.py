@@ -54,7 +54,7 @@ class TreeBuilder:
         rows = math.ceil(split * len(self.y)) if split <= 1 else int(split)
         return Limits(int(min(depth or math.inf, NO_DEPTH_LIMIT)), max(rows, 2 * self.leaf))
 
-    def for_another_thread(self) -> "TreeBuilder":
+    def for_another_thread(self) -> TreeBuilder:
         twin = copy.copy(self)
         twin._splitter, twin.random = copy.deepcopy((self._splitter, self.random))
         return twin

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from cvdist.cluster.base import Finder
 from cvdist.compat import fitting
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
 
 class Evaluator:
     """Owns what lasts from round to round: the pool of workers, the journal's keys, the progress and the deadline."""
@@ -40,7 +38,7 @@ class Evaluator:
         data: SearchData,
         options: Options,
         find_cluster: Finder,  # called once there is something to compute
-        journal: "Journal | None" = None,
+        journal: Journal | None = None,
         sources: Sources | None = None,
     ) -> None:
         self.data, self.options, self._find_cluster, self._sources = data, options, find_cluster, sources or {}
@@ -105,7 +103,7 @@ class Evaluator:
         accept([(item, Outcome("skipped", error=OUT_OF_TIME)) for item in missing], self.progress.workers)
         return outcomes
 
-    def on_other_data(self, data: SearchData) -> "Evaluator":
+    def on_other_data(self, data: SearchData) -> Evaluator:
         """An evaluator with the same workers, which saves nothing and has no time budget."""
         self._leave_workers()  # so that they do not hold both tables
         return Evaluator(
@@ -179,12 +177,12 @@ class Evaluator:
     def _number(self, thing: Candidate | Fold) -> int:
         return self._numbers.setdefault(thing, len(self._numbers))
 
-    def _unsent(self, things: dict[int, T]) -> dict[int, T]:
+    def _unsent[T](self, things: dict[int, T]) -> dict[int, T]:
         new = {number: thing for number, thing in things.items() if number not in self._sent}
         self._sent |= new.keys()
         return new
 
-    def __enter__(self) -> "Evaluator":
+    def __enter__(self) -> Evaluator:
         return self
 
     def __exit__(self, *_: object) -> None:

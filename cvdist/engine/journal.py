@@ -164,7 +164,7 @@ class Journal:
                 os.fsync(self._file.fileno())
         self._synced = time.monotonic()
 
-    def __enter__(self) -> "Journal":
+    def __enter__(self) -> Journal:
         return self
 
     def __exit__(self, *_: object) -> None:

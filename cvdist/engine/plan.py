@@ -146,7 +146,7 @@ def _is_valid(model: Any) -> bool:
     try:
         if shortcut_for(model) or is_known(model):
             estimators.check_params(model)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return False
     return True
 

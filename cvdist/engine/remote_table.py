@@ -37,7 +37,7 @@ class RemoteTable:
     held: WeakSet[Any] = field(default_factory=WeakSet)  # the futures that it and every choice of its rows have made
 
     @classmethod
-    def of(cls, wait: WorkerWait, parts: list[Any]) -> "RemoteTable":
+    def of(cls, wait: WorkerWait, parts: list[Any]) -> RemoteTable:
         from dask import delayed
 
         facts = wait.cluster.client.compute(delayed(list(map(delayed(table_parts.facts), parts))))
@@ -45,7 +45,7 @@ class RemoteTable:
         return cls(wait, parts, list(digests), np.r_[0, np.cumsum(lengths)], empties[0], sum(sizes))
 
     @classmethod
-    def kept_on_disk(cls, wait: WorkerWait, table: Any) -> "RemoteTable":
+    def kept_on_disk(cls, wait: WorkerWait, table: Any) -> RemoteTable:
         """From a future of a whole frame. A part takes up its worker's memory only while rows are picked from it."""
         from dask import delayed
         from dask.sizeof import sizeof
@@ -81,7 +81,7 @@ class RemoteTable:
     def columns(self) -> Any:
         return self.empty.columns
 
-    def __getitem__(self, rows: Any) -> "RemoteTable":
+    def __getitem__(self, rows: Any) -> RemoteTable:
         if isinstance(rows, tuple) and rows[1:] != (...,):
             raise InputError("A model of pairwise values needs its matrix in memory. Call compute() on X first.")
         chosen = rows[0] if isinstance(rows, tuple) else rows

@@ -27,7 +27,7 @@ class Streamed(BaseEstimator):
     def __init__(self, model: Any) -> None:
         self.model = model
 
-    def fit(self, X: RemoteTable, y: Any) -> "Streamed":
+    def fit(self, X: RemoteTable, y: Any) -> Streamed:
         with warnings.catch_warnings(action="ignore"):
             from dask_ml.wrappers import Incremental
         self.streamed_model_, (pieces, places) = clone(self.model), X.pieces()

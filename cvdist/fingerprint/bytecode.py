@@ -42,5 +42,5 @@ def uses_of(code: CodeType) -> Uses:
 
 def _is_write(instruction: dis.Instruction) -> bool:
     name = instruction.opname
-    adds = name in ("LOAD_ATTR", "LOAD_METHOD") and instruction.argval in _ADDING
+    adds = name == "LOAD_ATTR" and instruction.argval in _ADDING
     return adds or name in ("STORE_SUBSCR", "STORE_ATTR") or (name == "BINARY_OP" and instruction.argrepr.endswith("="))

@@ -19,7 +19,7 @@ from xxhash import xxh3_128_hexdigest
 
 from cvdist.fingerprint import modules
 from cvdist.fingerprint.bytecode import uses_of
-from cvdist.usercode import is_user_module
+from cvdist.usercode import is_user_module, resolve_lazy_imports
 
 _SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...), range})
 _SETTINGS_AND_CODE = (*_SCALARS, tuple, frozenset, type, FunctionType)
@@ -28,7 +28,8 @@ _KNOWN_BY_VERSION = frozenset({"sklearn", "numpy", "scipy", "pandas", "pyarrow",
 _PASSING_VARIABLES = re.compile(r"TE?MP(DIR)?|HOST(NAME)?|PWD|(SLURM|PBS|LSB|SGE|JOB|CUDA|KUBERNETES|DASK|OMP)_.*")
 _CLASS_BOOKKEEPING = frozenset({
     "__dict__", "__weakref__", "__doc__", "__module__", "__firstlineno__", "__slotnames__", "_abc_impl",
-    "__annotations__", "__dataclass_fields__", "__dataclass_params__", "__orig_bases__",
+    "__annotations__", "__annotations_cache__", "__annotate__", "__annotate_func__", "__static_attributes__",
+    "__dataclass_fields__", "__dataclass_params__", "__orig_bases__",
 })  # fmt: skip
 # pandas has two names for these, and saved scores are keyed by the older.
 _SYNONYMS = {repr(attrgetter(f"dt.day_of_{unit}")): attrgetter(f"dt.dayof{unit}") for unit in ("week", "year")}
@@ -156,15 +157,13 @@ class Fingerprinter:
         module = _home_of(code)
         files = self._files(module)
         if isinstance(code, type):
-            uses = [uses_of(each.__code__) for each in vars(code).values() if isinstance(each, FunctionType)]
+            own = {name: value for name, value in sorted(vars(code).items()) if name not in _CLASS_BOOKKEEPING}
+            uses = [uses_of(each.__code__) for each in own.values() if isinstance(each, FunctionType)]
             counters = set().union(*(each.names for each in uses)).difference(*(each.read for each in uses))
-            members = [
-                (name, value)
-                for name, value in sorted(vars(code).items())
-                if name not in _CLASS_BOOKKEEPING and (name not in counters or callable(value))
-            ]
+            members = [(name, value) for name, value in own.items() if name not in counters or callable(value)]
             return files, code.__qualname__, code.__bases__, members
         found = uses_of(code.__code__)
+        resolve_lazy_imports(code.__globals__, found.names)
         scope = {name: value for name, value in code.__globals__.items() if name in found.names}
         for name, cell in zip(code.__code__.co_freevars, code.__closure__ or ()):
             with suppress(ValueError):  # not yet assigned
@@ -187,6 +186,7 @@ class Fingerprinter:
                 yield name, value
             if isinstance(value, ModuleType) and value.__name__ not in seen:
                 if is_user_module(value.__name__):
+                    resolve_lazy_imports(vars(value), names)
                     yield from self._values_read(vars(value), names, read, seen | {value.__name__})
                 else:
                     yield name, self._files(value.__name__)
@@ -222,7 +222,9 @@ class Fingerprinter:
             with suppress(ValueError):
                 cells.append(cell.cell_contents)
         used: list[Any] = []
-        for each in () if is_library else sorted(_names_in(code.__code__)):
+        names = set() if is_library else _names_in(code.__code__)
+        resolve_lazy_imports(code.__globals__, names)
+        for each in sorted(names):
             if each not in code.__globals__:
                 used.append("")
             # Where the source is known it stands for lists, dictionaries and other objects, which may be logs.

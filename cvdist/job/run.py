@@ -32,7 +32,7 @@ def run(
     workers: int | None = None,
     scheduler: str | None = None,
     dashboard: bool = False,
-) -> "Result":
+) -> "Result":  # noqa: UP037 (or inspect.signature would look for it)
     """Run a job file, as `cvdist run` does. The same call again resumes.
 
     An active `distributed.Client` is used, unless the arguments or the job's [cluster] say where to run.
@@ -85,13 +85,13 @@ def options_for(job: Job, cluster: ClusterSpec) -> settings.Options:
     return replace(settings.current.get(), **given)
 
 
-def run_job(job: Job, out: Path, cluster: ClusterSpec, dashboard: bool = False, talk: bool = False) -> "Result":
+def run_job(job: Job, out: Path, cluster: ClusterSpec, dashboard: bool = False, talk: bool = False) -> Result:
     use_active = not cluster.model_fields_set
     with handling_signals(), for_job(cluster, job.folder, out, dashboard, use_active) as find_cluster:
         return _run(job, out, options_for(job, cluster), find_cluster, talk)
 
 
-def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, talk: bool) -> "Result":
+def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, talk: bool) -> Result:
     began = time.perf_counter()
     from sklearn import config_context
 
@@ -137,7 +137,7 @@ def _run(job: Job, out: Path, options: settings.Options, find_cluster: Finder, t
     return result
 
 
-def _once_a_pair_is_done(progress: "Progress") -> None:
+def _once_a_pair_is_done(progress: Progress) -> None:
     if progress.done:
         _load_plots_meanwhile()
 

@@ -27,7 +27,7 @@ class Status:
         self._content: dict[str, Any] = {"state": "running", "host": socket.gethostname(), "pid": os.getpid()}
         self.progress: Progress | None = None
 
-    def update(self, progress: "Progress") -> None:
+    def update(self, progress: Progress) -> None:
         if time.time() - self._written >= WRITE_SECONDS:
             self.progress = progress
             self._write()
@@ -46,11 +46,11 @@ class Status:
             write_text(self._path, json.dumps(self._content))
 
     @contextmanager
-    def kept(self) -> Iterator["Status"]:
+    def kept(self) -> Iterator[Status]:
         self._write()
         try:
             yield self
-        except (KeyboardInterrupt, SystemExit):
+        except KeyboardInterrupt, SystemExit:
             self._write(state="interrupted")
             raise
         except Exception as error:
@@ -62,5 +62,5 @@ class Status:
 def read_status(folder: Path) -> dict[str, Any] | None:
     try:
         return json.loads((folder / STATUS).read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None

@@ -41,7 +41,7 @@ class JobTable:
         kinds = {name: column.kind for name, column in self.columns.items()}
         return Features.of(self.X, self.train, self.dataset.rows.is_classification, self.rule.seed, kinds)
 
-    def without_cells(self) -> "JobTable":
+    def without_cells(self) -> JobTable:
         """The files' cells take more memory than the features, and are not needed again."""
         self.kept, self.has_header = self.dataset.kept_columns(), self.dataset.tables[0].has_header
         self.dataset.tables, nothing = [], pd.Series()

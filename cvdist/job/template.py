@@ -45,7 +45,7 @@ def job_for_table(
     )
 
 
-def written_out(job: Job, table: "JobTable") -> str:
+def written_out(job: Job, table: JobTable) -> str:
     from cvdist.job import defaults
     from cvdist.workflow.running.experiment import positive_label
 

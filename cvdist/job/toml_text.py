@@ -10,8 +10,6 @@ from pydantic import BaseModel, ValidationError
 
 from cvdist.errors import InputError, nearest
 
-M = typing.TypeVar("M", bound=BaseModel)
-
 _HABITS = {
     r"[“”‘’„]": 'Use straight quotes ("), not curly ones.',
     r"\b(True|False|TRUE|FALSE)\b": "Write true and false in lower case.",
@@ -104,7 +102,7 @@ def inline(value: Any) -> Any:
     return value
 
 
-def validate(table: dict[str, Any], source: str, model: type[M], text: str = "") -> M:
+def validate[M: BaseModel](table: dict[str, Any], source: str, model: type[M], text: str = "") -> M:
     try:
         return model.model_validate(table)
     except ValidationError as error:

@@ -19,7 +19,7 @@ MAX_CURVE_ROWS = 200_000
 MAX_CURVES = 8
 
 
-def diagnostic_plots(result: "Result") -> Iterator[Plot]:
+def diagnostic_plots(result: Result) -> Iterator[Plot]:
     rows = result.test_predictions
     if rows.empty or not {"actual", "prediction"} <= set(rows.columns):
         return
@@ -52,7 +52,7 @@ def _scatter(rows: pd.DataFrame, axes: Any, residuals: bool) -> None:
 Curves = dict[Any, tuple[np.ndarray, np.ndarray]]  # label -> (is that label, belief in it)
 
 
-def _beliefs(result: "Result", rows: pd.DataFrame) -> Curves:
+def _beliefs(result: Result, rows: pd.DataFrame) -> Curves:
     classes, positive = result.summary["classes"] or [], result.summary["positive"]
     curves = {}
     commonest = [label for label in rows["actual"].value_counts().index if label in classes][:MAX_CURVES]

@@ -32,7 +32,7 @@ def _templates() -> Environment:
     )
 
 
-def as_notebook_cell(result: "Result") -> str:
+def as_notebook_cell(result: Result) -> str:
     verdict = Verdict(result)
     return (
         _templates()
@@ -41,7 +41,7 @@ def as_notebook_cell(result: "Result") -> str:
     )
 
 
-def as_page(result: "Result") -> str:
+def as_page(result: Result) -> str:
     from cvdist.report import diagnostic_plots, grids, search_plots
 
     verdict, broken, tested = Verdict(result), [], result.test_predictions

@@ -56,7 +56,7 @@ class ParameterPictures:
                 yield _heat_map(model, dict(islice(axes.items(), 2)), rows, self.verdict)
 
 
-def _effect(axis: "_Axis", rows: pd.DataFrame) -> float:
+def _effect(axis: _Axis, rows: pd.DataFrame) -> float:
     """How far apart the values' best candidates rank. Ranks count the dropped ones, and no outlier sways them."""
     order = np.lexsort((-rows["partial"].fillna(-np.inf), -rows["mean"].fillna(-np.inf)))
     return float(np.ptp(pd.Series(np.argsort(order)).groupby(axis.cells).min().to_numpy()))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 LEADERS, FAILURES = 10, 5
 
 
-def as_text(result: "Result") -> str:
+def as_text(result: Result) -> str:
     verdict, summary = Verdict(result), result.summary
     direction = "lower" if verdict.lower_is_better else "higher"
     lines = [f"{verdict.metric_name} on the folds ({direction} is better)", *_leaderboard(verdict), ""]

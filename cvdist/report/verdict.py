@@ -40,7 +40,7 @@ def _state(row: dict[str, Any]) -> str:
 class Verdict:
     """Owns a result's ranking, and its facts in words."""
 
-    def __init__(self, result: "Result") -> None:
+    def __init__(self, result: Result) -> None:
         self.result, self.summary = result, result.summary
         self.metric = self.summary["metric"]
         self.metric_name = spoken_name(self.metric)

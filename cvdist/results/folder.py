@@ -5,8 +5,10 @@ For a new result, result.json is removed first and written last. So where it exi
 
 import json
 import logging
+import mmap
 import os
 import pickle
+import platform
 import shutil
 import sys
 from contextlib import suppress
@@ -36,7 +38,6 @@ logger = logging.getLogger(__name__)
 RESULT, MODEL, REPORT, INPUTS = "result.json", "model.joblib", "report.html", "inputs.json"
 TABLES = ("candidates", "pairs", "cv_predictions", "test_predictions", "importance")
 FILES = (RESULT, MODEL, REPORT, INPUTS, *(f"{name}.csv" for name in TABLES))
-_EXACT_FLOATS = {"float_precision": "round_trip"} if pd.__version__.startswith("3.0.") else {}  # the default since
 PREVIOUS = "previous"
 _WHAT_MAKES_A_RESULT = (
     "metric",
@@ -63,7 +64,7 @@ def read_summary(folder: Path) -> dict[str, Any] | None:
     try:
         summary = json.loads((folder / RESULT).read_text(encoding="utf-8"))
         newer = summary["format"] > FORMAT
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / RESULT} is damaged or not cvdist's. Remove it and run the job again.") from error
@@ -128,7 +129,7 @@ def _save_model(model: Any, path: Path) -> None:
     with replacing(path) as draft, draft.open("wb") as file:
         try:
             pickle.dump(model, file, protocol=5)  # joblib.load reads plain pickles, which are far quicker to write
-        except (pickle.PicklingError, AttributeError):  # it holds a lambda or a local class
+        except pickle.PicklingError, AttributeError:  # it holds a lambda or a local class
             file.seek(0)
             file.truncate()
             cloudpickle.dump(model, file)
@@ -166,11 +167,26 @@ def read_inputs(folder: Path) -> dict[str, Any]:
     return json.loads((folder / INPUTS).read_text(encoding="utf-8"))
 
 
+def _refuse_code_of_another_python(folder: Path) -> None:
+    """A lambda is saved as bytecode, which another release of Python would misread or crash on."""
+    saved = finished_summary(folder)["versions"]["python"]
+    if saved.split(".")[:2] != list(platform.python_version_tuple()[:2]):
+        with (folder / MODEL).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(b"cloudpickle.cloudpickle") >= 0:
+                raise RunError(
+                    f"{folder / MODEL} holds a lambda or a local class, which only Python {saved} can read. "
+                    "Run the job again into the same folder, to save the model for this Python."
+                )
+
+
 def load_model(folder: Path) -> Any:
     try:
+        _refuse_code_of_another_python(folder)
         if modules := read_inputs(folder)["modules"]:  # the user's classes, as they were when it was fitted
             SourceImporter({name: (path, text.encode("latin-1")) for name, (path, text) in modules.items()}).install()
         return unfrozen(joblib.load(folder / MODEL))
+    except RunError:
+        raise
     except Exception as error:
         raise RunError(f"Cannot load {folder / MODEL}: {error!r}. It needs the versions listed in {RESULT}.") from error
 
@@ -222,7 +238,6 @@ def _read_table(folder: Path, name: str, summary: dict[str, Any]) -> pd.DataFram
             dtype=dict.fromkeys(texts, "str"),
             keep_default_na=False,
             na_values=[""],
-            **_EXACT_FLOATS,
             low_memory=False,
         )
     except (OSError, ValueError) as error:

@@ -38,7 +38,7 @@ class Result:
     get_model: Callable[[], Any]  # a saved model is read only when asked for, because reading it can run code
 
     @classmethod
-    def of(cls, run: FinishedRun, details: dict[str, Any]) -> "Result":
+    def of(cls, run: FinishedRun, details: dict[str, Any]) -> Result:
         """The result of a run. `details` are further entries for its summary."""
         pairs = tables.pairs_table(run.choice)
         predictions = {"folds": tables.cv_predictions_table(run), "test": tables.test_predictions_table(run)}

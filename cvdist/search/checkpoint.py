@@ -15,10 +15,10 @@ from cvdist.signals import Terminated, handling_signals
 if TYPE_CHECKING:
     from cvdist.engine.journal import Journal
 
-_open: ContextVar["Journal | None"] = ContextVar("cvdist_journal", default=None)
+_open: ContextVar[Journal | None] = ContextVar("cvdist_journal", default=None)
 
 
-def open_journal() -> "Journal | None":
+def open_journal() -> Journal | None:
     folder, journal = settings.current.get().checkpoint, _open.get()
     return journal if folder is not None and journal and journal.folder == Path(folder) else None
 
@@ -35,7 +35,7 @@ def checkpointed() -> Iterator[None]:
         token = _open.set(journal)
         try:
             yield
-        except (KeyboardInterrupt, Terminated):
+        except KeyboardInterrupt, Terminated:
             print(f"Stopped. Finished fits are saved in {folder}; make the same call to resume.", file=sys.stderr)
             raise
         finally:
@@ -43,7 +43,7 @@ def checkpointed() -> Iterator[None]:
 
 
 @contextmanager
-def _same_random_numbers_as_before(journal: "Journal") -> Iterator[None]:
+def _same_random_numbers_as_before(journal: Journal) -> Iterator[None]:
     """Unseeded splitters and samplers draw from NumPy's global generator. Replaying it keeps their draws."""
     now: Any = np.random.get_state()
     if_seeded: Any = np.random.RandomState(now[1][0]).get_state()  # a seed is the first word of its state

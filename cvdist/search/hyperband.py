@@ -25,7 +25,7 @@ class Passes(BaseEstimator):
     def __init__(self, model: Any, passes: int, classes: Any) -> None:
         self.model, self.passes, self.classes = model, passes, classes
 
-    def fit(self, X: Any, y: Any = None, **params: Any) -> "Passes":
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Passes:
         self.model_ = clone(self.model)
         for _ in range(self.passes):
             self.model_.partial_fit(X, y, **params, **({} if self.classes is None else {"classes": self.classes}))

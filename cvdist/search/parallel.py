@@ -27,7 +27,7 @@ class EngineParallel:
         self._evaluator: Evaluator | None = None
         self._stack: ExitStack | None = None
 
-    def __enter__(self) -> "EngineParallel":
+    def __enter__(self) -> EngineParallel:
         self._stack = ExitStack()
         return self
 

@@ -7,15 +7,14 @@ import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from cvdist.errors import InputError
 from cvdist.pairs import OUT_OF_TIME, Candidate, Fold, Outcome, Pair, Want
 
-T = TypeVar("T")
-SearchMethod = Generator[list[Pair], list[Outcome], T]
+type SearchMethod[T] = Generator[list[Pair], list[Outcome], T]
 ScoreTable = list[list[Outcome]]  # a row for each candidate, a column for each fold
 
 MAX_PAIRS = 2_000_000
@@ -41,7 +40,7 @@ class Round:
     cheaper: Callable[[list[Candidate]], list[Candidate]] = list  # what is fitted in their place
     effort: float = 1.0  # the cost of such a fit, as a share of the real one's
     family_of: Callable[[Candidate], Any] | None = None  # the best of each family survives too
-    when_alone: "Round | None" = None  # takes the last round's place, if only one candidate is left for it
+    when_alone: Round | None = None  # takes the last round's place, if only one candidate is left for it
 
 
 def check_size(candidates: int, folds: int) -> None:
@@ -164,7 +163,7 @@ def together(methods: list[SearchMethod[Any]]) -> SearchMethod[list[Any]]:
         answers = {number: [next(outcomes) for _ in pairs] for number, pairs in requests.items()}
 
 
-def run_method(method: SearchMethod[T], evaluate: Callable[[list[Pair]], list[Outcome]]) -> T:
+def run_method[T](method: SearchMethod[T], evaluate: Callable[[list[Pair]], list[Outcome]]) -> T:
     try:
         pairs = next(method)
         while True:

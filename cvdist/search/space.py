@@ -31,7 +31,7 @@ class Range:
     count: int | None = None
 
     @classmethod
-    def from_table(cls, name: str, table: dict[str, Any]) -> "Range":
+    def from_table(cls, name: str, table: dict[str, Any]) -> Range:
         table = {{"integer": "int", "linear": "uniform"}.get(key, key): value for key, value in table.items()}
         for key in table.keys() - {*RANGE_KINDS, "count"}:
             raise InputError(

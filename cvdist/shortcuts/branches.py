@@ -81,7 +81,7 @@ class _Remembering:
     def __init__(self, step: Any) -> None:
         self.step, self.done = clone(step), False
 
-    def __sklearn_clone__(self) -> "_Remembering":
+    def __sklearn_clone__(self) -> _Remembering:
         return self
 
     def __getattr__(self, name: str) -> Any:

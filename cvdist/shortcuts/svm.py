@@ -34,7 +34,7 @@ class KernelMatrix(Shortcut):
     serves = {"sklearn.SVC", "sklearn.SVR"}
     varies = {"C", "epsilon", "gamma", "coef0", "degree", "probability"}
     stands_in = True
-    kernel: "_Kernel | None" = None
+    kernel: _Kernel | None = None
     is_prepared = False
 
     @classmethod

@@ -158,7 +158,7 @@ class DelimitedFile:
         try:
             with self._open() as file:
                 cells = arrow_csv.read_csv(file, **self._arrow_options())
-        except (pa.ArrowInvalid, UnicodeError):  # uneven rows need the slower reader, which also explains faults
+        except pa.ArrowInvalid, UnicodeError:  # uneven rows need the slower reader, which also explains faults
             cells = pa.concat_tables(block.cells for block in self.stream())
         return self._table(cells, 0)
 

@@ -51,17 +51,17 @@ class RawTable:
             found.setdefault(folded(name), []).append(name)
         return found
 
-    def column(self, name: str) -> "RawTable":
+    def column(self, name: str) -> RawTable:
         return replace(self, cells=pa.table({name: self.cells[name]}))
 
-    def keep(self, flags: np.ndarray) -> "RawTable":
+    def keep(self, flags: np.ndarray) -> RawTable:
         if flags.all():
             return self
         if flags[: flags.sum()].all():  # dropping only the last rows needs no copy
             return replace(self, cells=self.cells.slice(0, flags.sum()), lines=self.lines[flags])
         return replace(self, cells=self.cells.filter(flags), lines=self.lines[flags])
 
-    def followed_by(self, later: "RawTable") -> "RawTable":
+    def followed_by(self, later: RawTable) -> RawTable:
         return replace(self, cells=pa.concat_tables([self.cells, later.cells]), lines=np.r_[self.lines, later.lines])
 
     def find(self, name: str, role: str = "") -> str:
@@ -77,7 +77,7 @@ class RawTable:
     def place(self, row: int, name: str) -> str:
         return f"{self.source}, row {self.lines[row]}, column {name!r}"
 
-    def without_empty_rows(self) -> "RawTable":
+    def without_empty_rows(self) -> RawTable:
         """Also without repeats of the header, which joining files leaves behind."""
         keep = np.ones(len(self), dtype=bool)
         for matches in (lambda cells, _: blank(cells), *([_repeats_name] if self.has_header else [])):
@@ -89,7 +89,7 @@ class RawTable:
             keep[rows] = False
         return self.keep(keep)
 
-    def without_empty_nameless_columns(self) -> "RawTable":
+    def without_empty_nameless_columns(self) -> RawTable:
         empty = [name for name in self.names if name.startswith(NAMELESS) and blank(self.cells[name]).all()]
         return replace(self, cells=self.cells.drop_columns(empty))
 

@@ -185,7 +185,7 @@ class _Sheet(NamedTuple):
     def names(self) -> set[str]:
         return set(map(folded, self.top[self.header])) - {""}
 
-    def describes(self, other: "_Sheet") -> bool:
+    def describes(self, other: _Sheet) -> bool:
         """Whether it lists the other's column names: down a column, or across with only a few words under each."""
         listed = max(len(other.names.intersection(map(folded, column))) for column in zip(*self.top))
         across = self.names == other.names and len(self.cells) - self.header <= 4 < len(other.cells) / 5

@@ -17,7 +17,8 @@ from typing import Any
 import cloudpickle
 
 from cvdist.fingerprint import Fingerprinter
-from cvdist.usercode import is_user_module
+from cvdist.fingerprint.bytecode import uses_of
+from cvdist.usercode import is_user_module, resolve_lazy_imports
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ class _NotingCode(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType) and is_user_module(value.__module__):
             self.code.append(value)
+            if isinstance(value, FunctionType):
+                resolve_lazy_imports(value.__globals__, uses_of(value.__code__).names)
         return super().reducer_override(value)
 
 

@@ -67,7 +67,7 @@ class _Child:
                 )
 
 
-def _listen(pipe: Any, messages: "queue.SimpleQueue[Any]") -> None:
+def _listen(pipe: Any, messages: queue.SimpleQueue[Any]) -> None:
     with pipe, suppress(EOFError, pickle.UnpicklingError):  # `receive` says why it ended
         while True:
             messages.put(pickle.load(pipe))

@@ -168,7 +168,7 @@ class WorkerState:
                 failure = outcome.error
             except Decline as refusal:
                 declined = str(refusal)
-            except (Exception, SystemExit):
+            except Exception, SystemExit:
                 raise_if_asked_to_stop()
                 failure = traceback.format_exc()
         else:

@@ -33,7 +33,7 @@ MOST_BYTES = 128_000_000
 SHORTEST_TIMEOUT = 1.0  # a busy holder takes a moment to answer
 MOST_TIME_SHARE = 0.1  # of a step's own, for packing its rows
 
-_stores: "weakref.WeakValueDictionary[str, StepStore]" = weakref.WeakValueDictionary()
+_stores: weakref.WeakValueDictionary[str, StepStore] = weakref.WeakValueDictionary()
 
 
 class _Packed(NamedTuple):

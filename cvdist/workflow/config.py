@@ -1,7 +1,5 @@
 """What the workflow is asked to do. These defaults are also those of `tune` and of job files."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, get_args
 

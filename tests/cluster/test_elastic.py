@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from catboost import CatBoostRegressor
 from distributed.comm import tcp
 from lightgbm import LGBMRegressor
 from sklearn.cluster import MiniBatchKMeans
@@ -32,6 +31,7 @@ from cvdist.job.dataset import read_files
 from cvdist.launcher import IDLE_PROCESS_BYTES
 from cvdist.table.sources import unpacked_parquet_bytes
 from cvdist.worker.payload import SharedFrames
+from tests.catboost_cases import catboost_models
 from tests.commands import outcome, wait_until
 from tests.estimators import Model, notes
 from tests.job.loans import LOGISTIC, loans
@@ -349,7 +349,8 @@ def test_workers_of_one_machine_map_one_file(client):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "model", [XGBRegressor(), LGBMRegressor(verbose=-1), CatBoostRegressor(60, verbose=0, allow_writing_files=False)]
+    "model",
+    [XGBRegressor(), LGBMRegressor(verbose=-1), *catboost_models("Regressor", iterations=60, thread_count=None)],
 )
 def test_boosters_keep_to_one_thread_on_other_peoples_workers(model, make_client):
     def busy_threads():

@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import subprocess
 import sys
@@ -36,6 +37,25 @@ def test_a_fingerprint_is_the_same_in_every_interpreter():
         for seed in "12"
     }
     assert len(found) == 1
+
+
+def test_a_class_keeps_its_fingerprint_when_its_annotations_are_read_or_its_counter_goes_up():
+    class Counting:
+        calls: int = 0
+
+        def fit(self, X: list) -> None:
+            type(self).calls += 1
+
+    @dataclasses.dataclass
+    class Settings:
+        size: float = 1.0
+
+    before = Fingerprinter()(Counting, Settings)
+    assert Counting.__annotations__ and Counting.fit.__annotations__ and Settings.__annotations__
+    Counting().fit([])
+    assert Fingerprinter()(Counting, Settings) == before
+    Settings.size = 2.0
+    assert Fingerprinter()(Counting, Settings) != before
 
 
 def test_lookalikes_differ():

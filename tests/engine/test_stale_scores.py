@@ -1,6 +1,7 @@
 """A saved score is reused only while the code that produced it, and what that code read, are unchanged."""
 
 import importlib
+import subprocess
 import sys
 
 import numpy as np
@@ -146,3 +147,22 @@ def test_the_journal_stays_in_proportion_to_a_table_of_many_classes(tmp_path, qu
     assert sum(path.stat().st_size for path in (tmp_path / "journal").iterdir()) < 500_000
     with pytest.raises(cvdist.InputError, match="is a checkpoint"):
         cvdist.load(tmp_path)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="lazy imports came with Python 3.15")
+def test_a_script_with_lazy_imports_runs_on_workers_resumes_and_notices_an_edit(tmp_path):
+    (tmp_path / "script.py").write_text("""
+lazy from part import VALUE
+import cvdist, numpy, sklearn.dummy
+
+def score(*_):
+    open("log", "a").write("scored\\n")
+    return VALUE
+
+with cvdist.options(checkpoint="saved"):
+    print(cvdist.cross_val_score(sklearn.dummy.DummyRegressor(), numpy.eye(4), range(4), cv=2, scoring=score, n_jobs=2))
+""")
+    for value, scored in ((1, 2), (1, 2), (22, 4)):
+        (tmp_path / "part.py").write_text(f"VALUE = {value}")
+        printed = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
+        assert (printed, len(notes(tmp_path / "log"))) == (f"[{value} {value}]\n", scored)

@@ -1,14 +1,18 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 from sklearn import ensemble, linear_model, neighbors, tree
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import cvdist
 from cvdist import InputError
 from cvdist.job.answers import answers_for
 from cvdist.job.predict import predict
 from cvdist.table import delimited
-from tests.commands import command, write_job
+from tests.commands import command, summary, write_job
 from tests.job.loans import LOGISTIC, job_in, loans
 
 
@@ -122,3 +126,16 @@ def test_labels_are_the_models_own_even_where_probabilities_tie(model, classes):
     new = pd.concat([X, X * 1e-20])
     [answers] = answers_for(model, [new], on_dask=False)
     assert answers["predict"].tolist() == model.predict(new).tolist()
+
+
+def test_a_lambda_that_another_python_saved_is_refused_and_a_plain_model_is_not(data, tmp_path):
+    for name, function in (("plain", np.tanh), ("lambda", lambda X: X)):
+        model = make_pipeline(FunctionTransformer(function), linear_model.Ridge())
+        cvdist.tune(model, {}, *data, out=tmp_path / name, n_jobs=1)
+        assert cvdist.load(tmp_path / name).model.predict(data[0]).shape == (120,)
+        saved = summary(tmp_path / name)
+        saved["versions"]["python"] = "3.11.7"
+        (tmp_path / name / "result.json").write_text(json.dumps(saved))
+    assert cvdist.load(tmp_path / "plain").model.predict(data[0]).shape == (120,)
+    with pytest.raises(cvdist.RunError, match=r"only Python 3\.11\.7 can read"):
+        cvdist.load(tmp_path / "lambda").model.predict(data[0])

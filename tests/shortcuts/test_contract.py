@@ -6,7 +6,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier, CatBoostRegressor
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from lightgbm import LGBMClassifier, LGBMRegressor
@@ -22,6 +21,7 @@ from xgboost import XGBClassifier, XGBRegressor
 
 import cvdist
 from cvdist.shortcuts import SHORTCUTS, shortcut_for
+from tests.catboost_cases import HAS_CATBOOST, catboost_models
 from tests.parity import assert_close, scores
 
 SIZES = {"n_estimators": [2, 5, 8]}
@@ -32,7 +32,7 @@ KERNELS = {"C": [0.1, 1, 8], "kernel": ["rbf", "linear", "poly"], "gamma": ["sca
 STOPS_EARLY = {"n_iter_no_change": 1, "learning_rate": 0.9, "random_state": 0}
 BINS = {"b__n_bins": [2, 3], "transformer_weights": [None, {"a": 3}]}
 LIMITS = {"max_iter": [2, 300, 400]}
-CAT = {"learning_rate": 0.3, "depth": 2, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
+CAT = {"learning_rate": 0.3, "depth": 2}
 CASES = [
     (linear_model.Ridge(), {"alpha": [0, 1e-3, 1, 50], "fit_intercept": [True, False]}),
     (linear_model.RidgeClassifier(class_weight="balanced"), {"alpha": [0.1, 50]}),
@@ -55,8 +55,7 @@ CASES = [
     (XGBRegressor(n_jobs=1), SIZES),
     (LGBMClassifier(subsample=0.7, subsample_freq=1, min_child_samples=5, verbose=-1, n_jobs=1), SIZES),
     (LGBMRegressor(colsample_bytree=0.5, verbose=-1, n_jobs=1), SIZES),
-    (CatBoostClassifier(**CAT), {"iterations": [2, 5, 8]}),
-    (CatBoostRegressor(**CAT), SIZES),
+    *zip(catboost_models("Classifier", "Regressor", **CAT), [{"iterations": [2, 5, 8]}, SIZES]),
     (ensemble.AdaBoostClassifier(random_state=0), SIZES),
     (ensemble.AdaBoostRegressor(random_state=0), SIZES),
     (linear_model.LogisticRegression(), LIMITS),
@@ -175,7 +174,8 @@ def check(model, grid, traits, seed):
 
 def test_every_shortcut_and_type_has_a_case():
     covered = {f"{type(model).__module__.partition('.')[0]}.{type(model).__name__}" for model, _ in CASES}
-    assert covered == {name for shortcut in SHORTCUTS for name in shortcut.serves}
+    served = {name for shortcut in SHORTCUTS for name in shortcut.serves}
+    assert covered == {name for name in served if HAS_CATBOOST or not name.startswith("catboost")}
 
 
 @each_case

@@ -1,11 +1,11 @@
 import pytest
-from catboost import CatBoostRegressor
 from sklearn import model_selection
 from sklearn.linear_model import Ridge
 from sklearn.pipeline import FeatureUnion, Pipeline
 from xgboost import XGBRegressor
 
 import cvdist
+from tests.catboost_cases import catboost_models
 from tests.differential import Case, agree, fault_in, passing_steps
 from tests.random_inputs import Remembering, library
 
@@ -38,16 +38,19 @@ def test_a_step_that_knows_its_own_training_rows_gives_scikit_learns_train_score
     assert ours["mean_train_score"] == pytest.approx(theirs["mean_train_score"], abs=1e-9)
 
 
-QUIET = {"verbose": 0, "allow_writing_files": False, "thread_count": 1}
+UNCUT = catboost_models("Regressor", learning_rate=0.3, grow_policy="Depthwise")
 
 
 @pytest.mark.parametrize(
     ("model", "grid"),
     [
-        (XGBRegressor(n_estimators=8, tree_method="approx", n_jobs=1), {"subsample": [1, 0.5, 0.8]}),
-        (CatBoostRegressor(learning_rate=0.3, grow_policy="Depthwise", **QUIET), {"iterations": [2, 5]}),
+        pytest.param(
+            XGBRegressor(n_estimators=8, tree_method="approx", n_jobs=1),
+            {"subsample": [1, 0.5, 0.8]},
+            id="bins that depend on the fit",
+        ),
+        *(pytest.param(model, {"iterations": [2, 5]}, id="trees that cannot be cut") for model in UNCUT),
     ],
-    ids=["bins that depend on the fit", "trees that cannot be cut"],
 )
 def test_cases_that_longer_runs_have_found(model, grid):
     case = Case(model, grid, [], {"refit": False}, weighted="", seed=0)

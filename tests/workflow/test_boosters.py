@@ -7,7 +7,6 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from catboost import CatBoostClassifier, CatBoostRegressor
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import Ridge
@@ -18,8 +17,9 @@ from xgboost import XGBClassifier, XGBRegressor
 import cvdist
 from cvdist.compat.fitting import innermost
 from cvdist.workflow.models.early_stopping import most_rounds
+from tests.catboost_cases import HAS_CATBOOST, QUIET, catboost_models
 
-CAT = {"iterations": 150, "learning_rate": 0.3, "verbose": 0, "allow_writing_files": False, "thread_count": 1}
+CAT = {"iterations": 150, "learning_rate": 0.3, **QUIET}
 MODELS = {
     "xgboost": (XGBClassifier, XGBRegressor, {"n_estimators": 150, "n_jobs": 1}, "max_depth"),
     "lightgbm": (
@@ -28,7 +28,6 @@ MODELS = {
         {"n_estimators": 150, "learning_rate": 0.3, "verbose": -1, "n_jobs": 1},
         "max_depth",
     ),
-    "catboost": (CatBoostClassifier, CatBoostRegressor, CAT, "depth"),
     "histogram": (
         HistGradientBoostingClassifier,
         HistGradientBoostingRegressor,
@@ -36,6 +35,8 @@ MODELS = {
         "max_depth",
     ),
 }
+if HAS_CATBOOST:
+    MODELS["catboost"] = (*map(type, catboost_models("Classifier", "Regressor")), CAT, "depth")
 each_library = pytest.mark.parametrize("library", MODELS)
 
 

@@ -58,7 +58,7 @@ class Features:
     seed: int
 
     @classmethod
-    def of(cls, X: Any, train: Any, is_classification: bool, seed: int, kinds: Any = None) -> "Features":
+    def of(cls, X: Any, train: Any, is_classification: bool, seed: int, kinds: Any = None) -> Features:
         """Without `kinds`, the columns' types decide."""
         if isinstance(X, RemoteTable):
             return X[train].apply(

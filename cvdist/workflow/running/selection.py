@@ -4,7 +4,7 @@ import math
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from cvdist.workflow.scoring.cached_predictor import CachedPredictor, Responses,
 from cvdist.workflow.scoring.threshold import Threshold
 from cvdist.workflow.splitting import splits
 
-T = TypeVar("T")
 MAX_FINALISTS = 2
 
 
@@ -61,7 +60,7 @@ class Selection:
         want: Any = "responses" if self.metrics.pooled or self.thresholded else "scores"
         self.judge = Judge(self._scores, evaluator.slot_seconds_left, want)
 
-    def _with_details(self, method: SearchMethod[T]) -> SearchMethod[T]:
+    def _with_details[T](self, method: SearchMethod[T]) -> SearchMethod[T]:
         """Where a round has so few candidates, one is about to win. Its details now save fitting it again."""
         may_ask = (
             self.folds is self.experiment.folds

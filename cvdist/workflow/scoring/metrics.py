@@ -31,7 +31,7 @@ class Metrics:
     def fingerprint_parts(self) -> Any:
         return self.scorers, self.pooled
 
-    def recording(self, keep_responses: bool) -> "Recording":
+    def recording(self, keep_responses: bool) -> Recording:
         return Recording(self, keep_responses)
 
     def predictor_of(self, model: Any) -> CachedPredictor:

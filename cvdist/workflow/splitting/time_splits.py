@@ -87,6 +87,6 @@ def _earlier(instant: Any, span: float | str, name: str) -> Any:
         # A bare number has no unit, and "3m" could be minutes or months.
         if not re.fullmatch(r"-.*|[\d.\s]+m?", text):
             return (pd.Timestamp(instant) - pd.Timedelta(re.sub(r"d\b", "D", text))).to_datetime64()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise InputError(f'{name} must be a duration such as "30min", "12h", "14d", "2w", "6mo" or "1y"; got {span!r}.')
