@@ -40,7 +40,8 @@ def test_a_crash_and_a_hang_cost_only_their_own_pairs(data):
 @pytest.mark.parametrize("how", ["kill", "ctrl-c"])
 @pytest.mark.slow
 def test_a_stopped_run_leaves_no_process_and_resumes_reports_and_predicts(how, tmp_path, undisturbed):
-    job, out = write_job(tmp_path, params="seconds = 0.15"), tmp_path / "my run"
+    # Such pairs travel one by one, so a worker has at most two unsaved: one that runs, and one on its way back.
+    job, out = write_job(tmp_path, params="seconds = 0.25"), tmp_path / "my run"
     words = [sys.executable, "-c", PRESSES_CTRL_C, "run", job, "--out", out, "--workers", "2"]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     process = subprocess.Popen(words, cwd=tmp_path, text=True, **pipes)

@@ -29,6 +29,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
+@pytest.mark.slow
 def test_python_examples(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")))
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
@@ -48,6 +49,7 @@ def test_the_readmes_commands(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_job_file_example(tmp_path):
     (tmp_path / "job.toml").write_text(blocks(ROOT / "docs" / "job-file.md", "toml")[0])
     assert cvdist.run(tmp_path / "job.toml", out=tmp_path / "out").test_score > 0.95
@@ -63,6 +65,7 @@ def test_deployment_examples(path, tmp_path):
         assert "cvdist" in command("submit", path, "--out", "runs/a", "--dry-run", cwd=tmp_path).stdout
 
 
+@pytest.mark.slow
 def test_the_volume_is_valid_and_the_compose_files_commands_run(tmp_path):
     kubernetes_validate.validate(yaml.safe_load((ROOT / "deploy" / "volume.yaml").read_text()), "1.33", strict=True)
     services, port = yaml.safe_load((ROOT / "deploy" / "compose.yaml").read_text())["services"], str(free_port())

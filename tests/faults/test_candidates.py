@@ -35,7 +35,7 @@ def assert_only_these_failed(result, data, failed, status, cause):
     ("how", "cause"),
     [
         ("segfault", "SIGSEGV"),
-        ("fork and crash", "SIGSEGV"),
+        pytest.param("fork and crash", "SIGSEGV", marks=pytest.mark.slow),
         ("exit", "status 3"),
         ("sys.exit", "sys.exit"),
         pytest.param("hog", "memory", marks=pytest.mark.slow),
@@ -104,6 +104,7 @@ def test_killing_workers_again_and_again_blames_nobody(tmp_path):
     assert result.pairs["score"].tolist() == cvdist.tune(pipeline(), GRID, *data, n_jobs=1).pairs["score"].tolist()
 
 
+@pytest.mark.slow
 def test_a_fit_may_hold_the_gil_for_longer_than_dask_would_allow(data, tmp_path):
     with (
         dask.config.set({"distributed.scheduler.worker-ttl": "1s"}),

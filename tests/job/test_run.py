@@ -114,6 +114,7 @@ def test_check_describes_tries_and_estimates(tmp_path):
     assert "asked to fail" in command("check", write_job(tmp_path, params='how = "raise"'), status=1).stdout
 
 
+@pytest.mark.slow
 def test_a_terminal_gets_a_progress_bar(tmp_path):
     ours, theirs = pty.openpty()
     words = ["run", write_job(tmp_path, params="seconds = 0.05"), "--out", tmp_path / "out"]

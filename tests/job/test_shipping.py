@@ -65,6 +65,7 @@ def test_a_forecast_is_set_against_the_last_known_value():
         assert "does not beat repeating the last known value" in str(result)
 
 
+@pytest.mark.slow
 def test_keep_carries_identifiers_and_compare_tests_only_like_with_like(tmp_path, client):
     table = loans()[["reference", "zip", "income", "kind", "status"]]
     for name, data, more in (("a", "", ""), ("b", 'drop = ["income"]', ""), ("c", "", "[split]\nfolds = 3")):

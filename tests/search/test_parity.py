@@ -314,7 +314,9 @@ def test_verbose_lines_are_scikit_learns(verbose, scoring, data, capsys):
     assert found[0] == found[1]
 
 
-@pytest.mark.parametrize("backend", ["threading", "multiprocessing", "sequential"])
+@pytest.mark.parametrize(
+    "backend", ["threading", pytest.param("multiprocessing", marks=pytest.mark.slow), "sequential"]
+)
 def test_an_active_joblib_backend_is_honoured(backend, data):
     with joblib.parallel_config(backend, n_jobs=2):
         assert_parity(Ridge(), {"alpha": [1, 9]}, *data)

@@ -219,6 +219,7 @@ def test_tied_neighbours_in_a_query_large_enough_to_change_strategy():
     assert_close(*found)
 
 
+@pytest.mark.slow
 def test_a_kernel_matrix_large_enough_to_have_values_on_rounding_edges():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(2400, 30))
