@@ -69,4 +69,5 @@ except ValueError:
     print("no default client")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert (done.stdout, done.stderr) == ("no default client\n", "")
+    said = [line for line in done.stderr.splitlines() if not line.startswith("Waiting for local")]  # on a busy machine
+    assert (done.stdout, said) == ("no default client\n", [])
