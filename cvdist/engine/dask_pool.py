@@ -163,7 +163,7 @@ class DaskPool:
         for address in list(self._links):
             self._drop(address)
         await asyncio.sleep(0)
-        await self._tasks.cancel_all()
+        self._tasks.release_all()
 
     async def _watch(self) -> None:
         try:

@@ -78,8 +78,8 @@ class PinnedTasks:
         else:
             self.release(submitted.result())
 
-    async def cancel_all(self) -> None:
-        if self._futures:
-            await self._client.cancel(list(self._futures.values()))
-        self._futures.clear()
+    def release_all(self) -> None:
+        """Not `Client.cancel`, on which the scheduler drops our connection if it meets a task that was released."""
+        for future in list(self._futures.values()):
+            self.release(future)
         self._collected.clear()

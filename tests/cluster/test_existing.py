@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info
 import cvdist
 from cvdist.cluster import credentials
 from cvdist.engine import dask_pool
+from cvdist.engine.pinned_tasks import PinnedTasks
 from tests.commands import command, fits, outcome, start, wait_until, write_job
 from tests.estimators import Model, Step, notes
 from tests.parity import assert_parity
@@ -90,6 +91,17 @@ def test_thirty_searches_leave_nothing_behind(client):
     )
     wait_until(lambda: not any(client.run(files).values()), 10)
     assert client.status == "running"
+
+
+def test_letting_go_of_a_chain_whose_middle_was_released_keeps_the_connection(client):
+    tasks, worker, stream = PinnedTasks(client), min(client.nthreads()), client.scheduler_comm
+    middle = tasks.submit(worker, abs, tasks.submit(worker, int))
+    tasks.submit(worker, abs, middle).result()
+    tasks.release(middle)
+    wait_until(lambda: not client.cluster.scheduler.tasks[middle.key].who_wants, 10)
+    tasks.release_all()
+    wait_until(lambda: not keys_on(client), 10)
+    assert client.submit(abs, -1).result() == 1 and client.scheduler_comm is stream
 
 
 def test_a_time_limit_ends_a_child_and_never_their_worker(client, data):
