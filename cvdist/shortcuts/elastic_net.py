@@ -72,7 +72,7 @@ class ElasticNetGram(Shortcut):
             paths = [model.path(self.shape_only, y, Xy=Xy, **settings) for y, Xy in zip(self.targets, self.Xy)]
         coefficients = np.array([path[1][:, 0] for path in paths])
         gaps, iterations = np.array([path[2][0] for path in paths]), [path[3][0] for path in paths]
-        drifts = map(self._could_drift, self.targets, self.Xy, coefficients, iterations, strict=False)
+        drifts = map(self._could_drift, self.targets, self.Xy, coefficients, iterations)
         if not np.isfinite(coefficients).all() or any(drifts):
             raise Decline("rounding in the Gram matrix could show in the score")
         which: Any = 0 if len(paths) == 1 else slice(None)

@@ -56,6 +56,8 @@ def test_starting_workers_changes_nothing_of_the_callers_and_they_are_reused():
 import copy, os, dask, distributed, psutil, cvdist
 from sklearn.linear_model import Ridge
 environment, config = dict(os.environ), copy.deepcopy(dask.config.config)
+from cvdist.engine import worker_wait
+worker_wait.FIRST_MESSAGE_SECONDS = 300  # a busy machine is slow to start workers
 X, y = [[1], [2], [3], [5]] * 3, [1, 2, 3, 4] * 3
 pids = []
 for _ in range(2):
@@ -69,5 +71,4 @@ except ValueError:
     print("no default client")
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    said = [line for line in done.stderr.splitlines() if not line.startswith("Waiting for local")]  # on a busy machine
-    assert (done.stdout, said) == ("no default client\n", [])
+    assert (done.stdout, done.stderr) == ("no default client\n", "")
